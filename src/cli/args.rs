@@ -1,0 +1,137 @@
+//! The command line. Help, the man page and completions all come from here.
+
+use std::path::PathBuf;
+
+use clap::{Args, ColorChoice, Parser, Subcommand, ValueHint};
+
+use crate::report::Format;
+
+const EXAMPLES: &str = "\
+Examples:
+  crashdive slurm-8841.out                  explore a crash
+  crashdive logs/run7                       a folder of per-rank or per-node logs
+  crashdive -f train.log                    follow a live job
+  torchrun train.py 2>&1 | crashdive --save train.log
+  crashdive node{01..08}:/logs/run7         several hosts, over SSH
+  crashdive report --format markdown --redact train.log
+  crashdive demo                            a bundled multi-rank crash
+
+Exit status: 0; 1 with --exit-code when the log shows a crash; 2 for an error of crashdive's own.
+CRASHDIVE_SSH replaces the ssh command.";
+
+/// Find the real cause in a PyTorch crash log: its rank, your line and the next step
+#[derive(Parser)]
+#[command(name = "crashdive", version, after_help = EXAMPLES, disable_help_subcommand = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub input: Input,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print the diagnosis
+    Report(Report),
+    /// Open a bundled multi-rank crash
+    Demo,
+    /// List, show and check diagnosis rules
+    #[command(subcommand)]
+    Rules(Rules),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
+}
+
+#[derive(Args)]
+pub struct Input {
+    /// A file, a folder, host:path, or - for stdin. Several sources are one job
+    #[arg(value_name = "SOURCE", value_hint = ValueHint::AnyPath)]
+    pub sources: Vec<PathBuf>,
+    /// Keep reading as the logs grow
+    #[arg(short, long)]
+    pub follow: bool,
+    /// Append every piped byte to this file
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Report {
+    #[command(flatten)]
+    pub input: Input,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    /// Exit with 1 if the log shows a crash
+    #[arg(long)]
+    pub exit_code: bool,
+    /// With --follow, stop waiting when this process has ended
+    #[arg(long, requires = "follow", value_parser = clap::value_parser!(i32).range(1..))]
+    pub pid: Option<i32>,
+    /// With --follow, stop waiting after this long without output, such as 90, 10m or 2h
+    #[arg(long, value_name = "TIME", requires = "follow", value_parser = seconds)]
+    pub idle_timeout: Option<u64>,
+}
+
+#[derive(Subcommand)]
+pub enum Rules {
+    /// List every rule
+    List,
+    /// Print one rule
+    Show { id: String },
+    /// Check a rule file, and try each rule on its sample and its near miss
+    Check { file: PathBuf },
+}
+
+#[derive(Args)]
+pub struct Common {
+    /// Replace names, addresses and tokens with placeholders in reports
+    #[arg(long, global = true)]
+    pub redact: bool,
+    /// Look for source files and libraries logged under LOGGED in the folder LOCAL
+    #[arg(long, global = true, value_name = "LOGGED=LOCAL", value_parser = path_map)]
+    pub map: Vec<(String, PathBuf)>,
+    /// Load more rules from this file or folder
+    #[arg(long, global = true, value_name = "PATH")]
+    pub rules: Vec<PathBuf>,
+    /// default, dark, light, high-contrast, ember, paper, or a theme of your own
+    #[arg(long, global = true, value_name = "NAME")]
+    pub theme: Option<String>,
+    /// When to use colour
+    #[arg(long, global = true, value_name = "WHEN", default_value_t = ColorChoice::Auto)]
+    pub color: ColorChoice,
+    /// Leave the mouse to the terminal
+    #[arg(long, global = true)]
+    pub no_mouse: bool,
+    /// Read this config file instead of ~/.config/crashdive/config.toml
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Scan with this many threads [default: up to 4]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub threads: Option<u16>,
+    /// Keep at most this much piped, decompressed or fetched text in temporary files
+    #[arg(long, global = true, value_name = "SIZE", default_value = "1G", value_parser = size)]
+    pub spool_size: u64,
+}
+
+fn path_map(text: &str) -> Result<(String, PathBuf), String> {
+    let (logged, local) = text.split_once('=').filter(|(logged, local)| !logged.is_empty() && !local.is_empty()).ok_or("expected LOGGED=LOCAL")?;
+    Ok((logged.to_owned(), local.into()))
+}
+
+fn with_unit(text: &str, units: &[(&str, u64)]) -> Option<u64> {
+    let (number, unit) = crate::text::leading_number::<u64>(text)?;
+    number.checked_mul(units.iter().find(|(name, _)| unit.eq_ignore_ascii_case(name))?.1)
+}
+
+fn seconds(text: &str) -> Result<u64, String> {
+    with_unit(text, &[("", 1), ("s", 1), ("m", 60), ("h", 3600)]).filter(|&seconds| seconds > 0).ok_or("expected a time such as 90, 10m or 2h".into())
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    let units = [("M", 1 << 20), ("G", 1 << 30), ("T", 1 << 40)];
+    with_unit(text.trim_end_matches("iB").trim_end_matches('B'), &units).filter(|&size| size > 0).ok_or("expected a size such as 64M or 2G".into())
+}

@@ -1,0 +1,152 @@
+//! Turns a command line into work, and any error into one line and status 2.
+
+mod args;
+mod report;
+mod rules;
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use clap::{ColorChoice, CommandFactory, Parser};
+
+use self::args::{Cli, Command, Common, Input};
+use crate::config::Config;
+use crate::diagnose::Knowledge;
+use crate::resolve::Resolver;
+use crate::session::Engine;
+use crate::source::{Bus, Keep, Log, Options, Pipe, Sources};
+use crate::text::printable;
+use crate::tui;
+
+/// Login nodes are shared, and more threads than this gain little against a file system.
+const MOST_THREADS: usize = 4;
+const DEMO: &str = include_str!("../../fixtures/demo.log");
+
+/// Runs the program on this process's arguments.
+pub fn run() -> ExitCode {
+    let outcome = match Cli::try_parse() {
+        Ok(cli) => dispatch(cli),
+        Err(error) if error.use_stderr() && error.kind() != clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            let text = error.render().to_string();
+            let cause: Vec<_> = text.lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
+            Err(anyhow::anyhow!("{} (see --help)", cause.join(" ").trim_start_matches("error: ")))
+        }
+        Err(help) => help.print().map(|()| ExitCode::from(if help.use_stderr() { 2 } else { 0 })).or(Ok(ExitCode::SUCCESS)),
+    };
+    outcome.unwrap_or_else(|error| {
+        complain(&error);
+        ExitCode::from(2)
+    })
+}
+
+fn complain(error: &anyhow::Error) {
+    let cause = format!("{error:#}");
+    say(cause.rsplit_once(" (os error ").filter(|(_, rest)| rest.len() < 6).map_or(&cause, |(cause, _)| cause));
+}
+
+fn say(text: &str) {
+    writeln!(io::stderr(), "crashdive: {}", printable(text)).ok();
+}
+
+/// A reader that has seen enough, as `head` does, is no error.
+fn print(output: impl AsRef<[u8]>) -> Result<ExitCode> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(output.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => bail!("can't write the output: {error}"),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+fn dispatch(Cli { command, input, common }: Cli) -> Result<ExitCode> {
+    let mut generated = Vec::new();
+    match command {
+        Some(Command::Completions { shell }) => clap_complete::generate(shell, &mut Cli::command(), "crashdive", &mut generated),
+        Some(Command::Man) => clap_mangen::Man::new(Cli::command()).render(&mut generated)?,
+        Some(Command::Rules(command)) => return rules::run(command, &common),
+        Some(Command::Report(mut request)) => {
+            request.input.follow |= input.follow;
+            return report::run(Some(&request.input), &report::Request::new(&request), &common);
+        }
+        Some(Command::Demo) => return explore(None, &common),
+        None => return explore(Some(&input), &common),
+    }
+    print(generated)
+}
+
+/// A job whose sources are found, and whose pipes are being drained.
+struct Opened {
+    sources: Sources,
+    pipes: Vec<Pipe>,
+    piped: Vec<Log>,
+    options: Options,
+}
+
+impl Common {
+    fn engine(&self, config: &Config) -> Result<Engine> {
+        let knowledge = Knowledge::new(rules::load(&self.rules, config)?, config.frames.clone())?;
+        let usual = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
+        Engine::new(Arc::new(knowledge), self.threads.map_or_else(usual, usize::from))
+    }
+
+    fn has_color(&self) -> bool {
+        let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+        self.color == ColorChoice::Always || (self.color == ColorChoice::Auto && !is_unwanted && io::stdout().is_terminal())
+    }
+
+    /// With no input, opens the demo. A screen pages through its input and always follows a pipe.
+    fn open(&self, input: Option<&Input>, is_screen: bool) -> Result<Opened> {
+        let (bus, follow) = (Arc::new(Bus::default()), input.is_some_and(|input| input.follow));
+        let keep = if is_screen || follow { Keep::OnDisk(self.spool_size) } else { Keep::Nothing };
+        let options = Options { follow, keep, bus };
+        let Some(input) = input else {
+            let piped = vec![Log::of_bytes("demo.log", DEMO.as_bytes(), &options)];
+            return Ok(Opened { sources: Sources::none("demo.log"), pipes: Vec::new(), piped, options });
+        };
+        let stdin = ["-".into()];
+        if input.sources.is_empty() && io::stdin().is_terminal() {
+            bail!("name a log, or pipe one in. Try `crashdive demo` or `crashdive --help`");
+        }
+        let mut sources = Sources::locate(if input.sources.is_empty() { &stdin } else { &input.sources }, follow, &options.bus)?;
+        let (pipes, piped) = sources.open_pipes(input.save.as_deref(), &Options { follow: follow || is_screen, ..options.clone() })?;
+        Ok(Opened { sources, pipes, piped, options })
+    }
+}
+
+fn explore(input: Option<&Input>, common: &Common) -> Result<ExitCode> {
+    if !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
+        return report::run(input, &report::Request::default(), common);
+    }
+    let config = Config::load(common.config.as_deref())?;
+    let settings = tui::Settings::new(&config, common.theme.as_deref(), common.has_color())?;
+    let engine = common.engine(&config)?;
+    let Opened { sources, pipes, piped, options } = common.open(input, true)?;
+    let is_unsaved = input.is_some_and(|input| input.save.is_none());
+    let launch = tui::Launch {
+        settings: tui::Settings { mouse: settings.mouse && !common.no_mouse, redact: common.redact, ..settings },
+        resolver: Resolver::new(common.map.iter().cloned().chain(config.map).collect()),
+        piping: (!pipes.is_empty()).then_some(if is_unsaved { tui::Piping::Unsaved } else { tui::Piping::Saved }),
+        sources,
+        piped,
+        engine,
+        options: options.clone(),
+    };
+    let outcome = tui::run(launch, &|| pipes.iter().any(Pipe::is_open));
+    options.bus.stop();
+    // Leaving now would kill the job with SIGPIPE.
+    pipes.iter().for_each(Pipe::pass_through);
+    let status = outcome.unwrap_or_else(|error| {
+        complain(&error);
+        tui::Exit::Failed
+    });
+    if let tui::Exit::Signalled(signal) = status {
+        signal_hook::low_level::emulate_default_handler(signal)?;
+    }
+    if pipes.iter().any(Pipe::is_open) {
+        say("the job is still running, so its output passes through. Ctrl-C now reaches the job");
+    }
+    pipes.into_iter().for_each(Pipe::wait);
+    options.bus.notices().iter().filter(|notice| notice.starts_with("--save")).for_each(|notice| say(notice));
+    Ok(ExitCode::from(if status == tui::Exit::Failed { 2 } else { 0 }))
+}

@@ -1,0 +1,171 @@
+//! Tells the user's frames from libraries', and plumbing from frames that tell the story.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::symbol::short_name;
+use crate::model::{Frame, Stack, StackKind, base_name};
+use crate::text::{contains_any, wildcard_match};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    frameworks: Vec<String>,
+    library_paths: Vec<String>,
+    noise: Vec<Noise>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Noise {
+    #[serde(default)]
+    paths: Vec<String>,
+    #[serde(default)]
+    functions: Vec<String>,
+    #[cfg_attr(not(test), expect(dead_code))]
+    sample: String,
+}
+
+static TABLE: LazyLock<Table> = LazyLock::new(|| toml::from_str(include_str!("frames.toml")).expect("a valid built-in table"));
+
+/// The user's own choices. Each entry is a package's or a library's name, or a part of a path.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct FrameSettings {
+    pub mine: Vec<String>,
+    pub not_mine: Vec<String>,
+    pub hide: Vec<String>,
+}
+
+pub struct FrameRules(FrameSettings);
+
+impl FrameRules {
+    pub fn new(settings: FrameSettings) -> Self {
+        Self(settings)
+    }
+
+    /// Sets `is_user` and `is_noise` in the stacks of one report.
+    pub fn mark(&self, stacks: &mut [Stack]) {
+        let own_packages = own_packages(stacks);
+        for stack in stacks {
+            let is_python = stack.kind == StackKind::Python;
+            for frame in &mut stack.frames {
+                let (path, owner) = (path_of(frame), frame_owner(frame));
+                let is_listed = |list: &[String]| list.iter().any(|entry| Some(entry) == owner.as_ref() || (entry.contains('/') && path.contains(entry.as_str())));
+                let is_own = is_python && (!is_library(&path) || package(&path).is_some_and(|name| own_packages.iter().any(|own| own == name)));
+                frame.is_user = is_listed(&self.0.mine) || (is_own && !is_listed(&self.0.not_mine));
+                frame.is_noise = is_listed(&self.0.hide) || (!frame.is_user && is_noise(frame, &path, is_python));
+            }
+            // Where Python stopped is always worth a row, unless it is only passing an error on.
+            if let Some(last) = stack.frames.last_mut().filter(|last| is_python && !matches!(last.name(), Some("reraise" | "join" | "launch_agent"))) {
+                last.is_noise &= frame_owner(last).is_some_and(|owner| self.0.hide.contains(&owner));
+            }
+        }
+    }
+}
+
+fn path_of(frame: &Frame) -> String {
+    format!("/{}", frame.file.as_deref().or(frame.module.as_deref()).unwrap_or_default().replace('\\', "/"))
+}
+
+/// The installed package that a path lies in.
+fn package(path: &str) -> Option<&str> {
+    let rest = path.rsplit_once("-packages/")?.1;
+    let rest = rest.rsplit_once(".egg/").map_or(rest, |(_, rest)| rest);
+    rest.split(['/', '.']).next()
+}
+
+fn is_library(path: &str) -> bool {
+    // py-spy and Cython print paths from the package's root.
+    let shortened_root = path[1..].split_once('/').is_some_and(|(root, _)| matches!(root, "torch" | "tqdm" | "numpy" | "pandas" | "multiprocessing"));
+    let is_cell = contains_any(path, &["<ipython-input", "/ipykernel_"]);
+    let is_script = path.contains("/bin/") && !base_name(path).contains('.');
+    !is_cell && (shortened_root || is_script || contains_any(path, &TABLE.library_paths))
+}
+
+/// Installed packages that are the user's project: the one that the program started in, or one that
+/// is named like the folder of their script.
+fn own_packages(stacks: &[Stack]) -> Vec<String> {
+    let paths: Vec<_> = stacks.iter().rev().filter(|stack| stack.kind == StackKind::Python).flat_map(|stack| &stack.frames).map(path_of).collect();
+    let scripts: Vec<_> = paths.iter().filter(|path| !is_library(path)).collect();
+    let mut unknown = paths.iter().filter_map(|path| package(path)).filter(|name| !TABLE.frameworks.iter().any(|known| wildcard_match(known, name)));
+    let started_here = paths.first().is_some_and(|first| first.contains("/bin/") || first.contains("runpy"));
+    if scripts.is_empty() {
+        return unknown.next().filter(|_| started_here).map(str::to_owned).into_iter().collect();
+    }
+    unknown.filter(|name| scripts.iter().any(|script| script.replace('-', "_").contains(&format!("/{name}/")))).map(str::to_owned).collect()
+}
+
+/// For a frame that got its name after the diagnosis.
+pub fn is_native_noise(frame: &Frame) -> bool {
+    is_noise(frame, &path_of(frame), false)
+}
+
+fn is_noise(frame: &Frame, path: &str, is_python: bool) -> bool {
+    let Some(name) = frame.name().map(short_name).or(is_python.then(String::new)) else { return true };
+    TABLE.noise.iter().any(|noise| {
+        let in_path = if noise.paths.is_empty() { !is_python } else { contains_any(path, &noise.paths) };
+        in_path && (noise.functions.is_empty() || noise.functions.iter().any(|pattern| wildcard_match(pattern, &name)))
+    })
+}
+
+/// The package or library that a frame belongs to, such as `torch` or `libc10.so`.
+pub fn frame_owner(frame: &Frame) -> Option<String> {
+    if let Some(module) = &frame.module {
+        return Some(base_name(module).to_owned());
+    }
+    let path = path_of(frame);
+    let is_standard = contains_any(&path, &["/lib/python", "/Lib/", "<frozen"]);
+    package(&path).or(is_standard.then_some("python")).map(str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Marks frames written as `PATH FUNCTION`, or as a bare native symbol.
+    fn marked(settings: FrameSettings, frames: &[&str]) -> Vec<Frame> {
+        let frame = |text: &&str| match text.split_once(".py ") {
+            Some((path, name)) => Frame { file: Some(format!("{path}.py").into()), function: Some(name.into()), ..Frame::default() },
+            None => Frame { function: Some((*text).into()), ..Frame::default() },
+        };
+        let kind = if frames[0].contains(".py ") { StackKind::Python } else { StackKind::Native };
+        let mut stacks = [Stack::new(kind, frames.iter().chain(&["end.py end"]).map(frame).collect())];
+        stacks[0].frames.last_mut().unwrap().file = Some("<string>".into());
+        FrameRules::new(settings).mark(&mut stacks);
+        stacks[0].frames[..frames.len()].to_vec()
+    }
+
+    fn users(settings: FrameSettings, frames: &[&str]) -> Vec<bool> {
+        marked(settings, frames).iter().map(|frame| frame.is_user).collect()
+    }
+
+    #[test]
+    fn every_noise_entry_hides_its_sample() {
+        for noise in &TABLE.noise {
+            assert!(marked(FrameSettings::default(), &[&noise.sample])[0].is_noise, "{}", noise.sample);
+        }
+    }
+
+    #[test]
+    fn frames_that_tell_the_story_stay() {
+        for name in ["c10d::Reducer::~Reducer()", "c10::cuda::CUDACachingAllocator::raw_delete(void*)", "Py_FinalizeEx", "log(c10::Error::Error const&)", "/app/module.py __call__"] {
+            assert!(!marked(FrameSettings::default(), &[name])[0].is_noise, "{name}");
+        }
+    }
+
+    #[test]
+    fn an_installed_project_is_the_users() {
+        let installed = ["/env/lib/python3.12/runpy.py _run_code", "/env/site-packages/lm/cli.py main", "/env/site-packages/einops/x.py f", "/env/site-packages/torch/x.py f"];
+        assert_eq!(users(FrameSettings::default(), &installed), [false, true, false, false]);
+        let beside = ["/work/lm/train.py main", "/env/site-packages/lm/net.py f", "/work/transformers/src/transformers/x.py f"];
+        assert_eq!(users(FrameSettings::default(), &beside), [true, true, false]);
+    }
+
+    #[test]
+    fn config_overrides_the_choice() {
+        let settings = FrameSettings { mine: vec!["timm".into()], not_mine: vec!["/Megatron-LM/".into()], hide: Vec::new() };
+        assert_eq!(users(settings, &["/w/Megatron-LM/x.py f", "/env/site-packages/timm/x.py f"]), [false, true]);
+    }
+}

@@ -1,0 +1,26 @@
+//! crashdive finds the real cause in a PyTorch crash log. Its interfaces are the command line and the
+//! JSON report; this library only serves the binary. `docs/architecture.md` is the map.
+
+mod cli;
+mod config;
+mod diagnose;
+#[cfg(fuzzing)]
+pub mod fuzz;
+mod limits;
+mod line;
+mod model;
+mod parse;
+mod pattern;
+mod report;
+mod resolve;
+mod rules;
+mod scan;
+mod session;
+mod source;
+#[cfg(test)]
+mod testing;
+mod text;
+mod toml_file;
+mod tui;
+
+pub use cli::run;

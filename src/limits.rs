@@ -1,0 +1,51 @@
+//! What bounds each collection. `docs/limits.md` states these for users.
+
+use std::collections::BTreeSet;
+
+/// Bytes of one line that are parsed: the first half of this and the last.
+pub const LINE_BYTES: usize = 256 << 10;
+/// Characters of one line that the Log pane shows.
+pub const LINE_SHOWN: usize = 16_000;
+pub const HEADLINE_CHARS: usize = 1_000;
+pub const MESSAGE_BYTES: usize = 16 << 10;
+pub const FRAMES: usize = 2_000;
+/// Exceptions in one chain or group, and stacks in one dump.
+pub const LINKS: usize = 64;
+/// Distinct failures in one run, and distinct handled errors in one log.
+pub const FAILURES: usize = 500;
+pub const INCIDENTS: usize = 200;
+pub const FACTS: usize = 2_000;
+pub const RANK: u32 = (1 << 20) - 1;
+pub const FILES: usize = 20_000;
+/// A notebook or another JSON document, which has to be parsed whole.
+pub const DOCUMENT_BYTES: u64 = 256 << 20;
+pub const DECOMPRESSED_BYTES: u64 = 64 << 30;
+pub const SOURCE_FILE_BYTES: u64 = 4 << 20;
+
+/// A limit that some input went past.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Limit {
+    Line,
+    Frames,
+    Links,
+    Failures,
+    Incidents,
+    Facts,
+    Rank,
+}
+
+pub type Reached = BTreeSet<Limit>;
+
+impl Limit {
+    pub fn notice(self) -> String {
+        match self {
+            Self::Line => format!("a line is longer than {} KiB: only its two ends were read", LINE_BYTES >> 10),
+            Self::Frames => format!("a stack has more than {FRAMES} frames: its middle was left out"),
+            Self::Links => format!("an error has more than {LINKS} exceptions or threads: some were left out"),
+            Self::Failures => format!("more than {FAILURES} distinct errors: the least telling were left out"),
+            Self::Incidents => format!("more than {INCIDENTS} failed runs: the earliest were left out"),
+            Self::Facts => format!("more than {FACTS} environment facts: the rest were left out"),
+            Self::Rank => format!("rank numbers above {RANK} were not taken for ranks"),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Logger prefixes. Their layouts are endless, so a prefix is read as any run of fields (times,
+//! levels, bracketed tags, source locations) that holds a time or a level.
+
+use super::clock;
+use crate::model::Time;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Info,
+    Warning,
+    Error,
+    Fatal,
+}
+
+pub struct Record<'a> {
+    pub body: &'a str,
+    pub level: Option<Level>,
+    pub time: Option<Time>,
+}
+
+const LEVELS: [(&str, Level); 8] = [
+    ("INFO", Level::Info),
+    ("DEBUG", Level::Info),
+    ("WARNING", Level::Warning),
+    ("WARN", Level::Warning),
+    ("ERROR", Level::Error),
+    ("CRITICAL", Level::Fatal),
+    ("FATAL", Level::Fatal),
+    ("SUCCESS", Level::Info),
+];
+const MOST_FIELDS: usize = 8;
+
+pub fn read(text: &str) -> Record<'_> {
+    let mut record = Record { body: text, level: None, time: None };
+    if !text.starts_with(|c: char| c == '[' || c.is_ascii_digit() || c.is_ascii_uppercase()) {
+        return record;
+    }
+    if let Some(glog) = glog(text) {
+        return glog;
+    }
+    let mut rest = text;
+    for _ in 0..MOST_FIELDS {
+        let Some(after) = field(rest, &mut record) else { break };
+        let gap = after.bytes().take_while(|byte| b" :|-".contains(byte)).count();
+        rest = &after[gap..];
+        if record.level.is_some() || record.time.is_some() {
+            // Spaces beyond the prefix's own are the message's indentation.
+            let spaced = after[..gap].trim_end().len();
+            record.body = &after[(spaced + 1).min(gap)..];
+        }
+    }
+    record
+}
+
+/// `E0301 09:05:07.1 12 file.cc:9] text`, or c10's `[E301 09:05:07.1 file.cpp:9] text` and `[E file.cpp:9] text`.
+fn glog(text: &str) -> Option<Record<'_>> {
+    let inner = text.strip_prefix('[').unwrap_or(text);
+    let level = letter_level(inner)?;
+    let time = clock::glog_time(&inner[1..]).or_else(|| clock::leading_time(inner.get(2..)?)).map(|(time, _)| time);
+    let (prefix, body) = inner.split_once(']')?;
+    let is_old_c10 = inner.len() < text.len() && prefix[1..].starts_with(' ') && prefix.contains(':');
+    (time.is_some() || is_old_c10).then(|| Record { body: body.strip_prefix(' ').unwrap_or(body), level: Some(level), time })
+}
+
+fn letter_level(text: &str) -> Option<Level> {
+    match text.as_bytes() {
+        [_, second, ..] if *second != b' ' && !second.is_ascii_digit() => None,
+        [b'I', _, ..] => Some(Level::Info),
+        [b'W', _, ..] => Some(Level::Warning),
+        [b'E', _, ..] => Some(Level::Error),
+        [b'F', _, ..] => Some(Level::Fatal),
+        _ => None,
+    }
+}
+
+/// Takes one field off the front, noting any time or level in it.
+fn field<'a>(text: &'a str, record: &mut Record) -> Option<&'a str> {
+    let is_record = record.level.is_some() || record.time.is_some();
+    if let Some(inner) = text.strip_prefix('[') {
+        let (inner, after) = inner.split_once(']').filter(|(inner, _)| inner.len() < 120)?;
+        record.time = record.time.or_else(|| clock::find_time(inner));
+        record.level = record.level.or_else(|| inner.split([' ', '|']).find_map(level).map(|(level, _)| level));
+        // A quoted list, such as a command line, is the message.
+        return (!inner.starts_with('\'')).then_some(after);
+    }
+    if let Some((time, after)) = clock::leading_time(text) {
+        record.time = Some(time);
+        // TensorFlow goes on with `: E file.cc:92] `.
+        let Some(letter) = after.strip_prefix(": ").and_then(letter_level) else { return Some(after) };
+        record.level = Some(letter);
+        return Some(after.split_once(']').map_or(after, |(_, body)| body));
+    }
+    if let Some((level, after)) = level(text).filter(|_| record.level.is_none()) {
+        record.level = Some(level);
+        // Python's default layout is `LEVEL:logger:message`.
+        let named = after.strip_prefix(':').and_then(|rest| rest.split_once(':'));
+        return Some(named.filter(|(name, _)| name.bytes().all(is_name_byte)).map_or(after, |(_, body)| body));
+    }
+    // A logger's name or a source location counts only where another field, or a dash, follows it.
+    let length = text.bytes().take_while(|&byte| is_name_byte(byte) || byte == b':').count();
+    let (name, after) = text.split_at(length);
+    let next = after.trim_start_matches([' ', '|', '-', '[']);
+    let fenced = after.starts_with(" - ") || after.starts_with(" | ") || (record.level.is_none() && level(next).is_some());
+    (!name.is_empty() && fenced && is_record).then_some(after)
+}
+
+fn is_name_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"._<>".contains(&byte)
+}
+
+fn level(text: &str) -> Option<(Level, &str)> {
+    LEVELS.iter().find_map(|&(word, level)| {
+        let after = text.strip_prefix(word)?;
+        (!after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')).then_some((level, after))
+    })
+}

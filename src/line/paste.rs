@@ -1,0 +1,73 @@
+//! Repairs text that went through a browser, a chat or an issue tracker.
+
+use std::borrow::Cow;
+
+use crate::text::{contains_any, leading_number, locate, regex};
+
+/// Removes Markdown quoting and fences, HTML entities and curled quotes.
+pub fn undo_markup(text: &str) -> Cow<'_, str> {
+    let mut text = text.trim_end_matches('␍');
+    // pytest marks its failing line with `>` and more spaces, but loses nothing that matters here.
+    while let Some(rest) = text.strip_prefix("> ").or((text == ">").then_some("")) {
+        text = rest;
+    }
+    if let Some(rest) = text.strip_prefix("```") {
+        text = if rest.contains(' ') { rest } else { "" };
+    }
+    let text = text.trim_end_matches("```");
+    let is_escaped = memchr::memchr(b'&', text.as_bytes()).is_some() && contains_any(text, &["&lt;", "&quot;", "&#39;", "&gt;"]);
+    if !is_escaped && (text.is_ascii() || !text.contains(['“', '\u{a0}'])) {
+        return text.into();
+    }
+    let entities = [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&#39;", "'"), ("&amp;", "&"), ("\u{a0}", " ")];
+    entities.iter().fold(text.replace(['“', '”'], "\""), |text, (entity, plain)| text.replace(entity, plain)).into()
+}
+
+/// Cuts a trace that was flattened onto one line back into lines. Other text passes through whole.
+pub fn unflatten(text: &str, mut emit: impl FnMut(&str)) {
+    if !looks_flattened(text) {
+        return emit(text);
+    }
+    if text.contains("call last):\\n") {
+        // A traceback inside a JSON string or a Python repr.
+        return text.replace("\\\"", "\"").replace("\\'", "'").split("\\n").for_each(emit);
+    }
+    let starts = regex!(
+        r#"(?:Original )?Traceback \(most recent call last\)|File "[^"]+?", line [0-9]|frame #[0-9]+: |terminate.? called|what\(\):|Exception raised from |-- Process [0-9]+ terminated|During handling of the above|The above exception was the direct|CUDA kernel errors might|For debugging consider"#
+    );
+    let mut from = 0;
+    for start in starts.find_iter(text).map(|found| found.start()).chain([text.len()]) {
+        let part = text[from..start].trim_end();
+        if !part.is_empty() {
+            emit(part);
+        }
+        from = start;
+    }
+}
+
+/// True where something that starts a line follows something else that does.
+fn looks_flattened(text: &str) -> bool {
+    if text.len() < 70 {
+        return false;
+    }
+    let python = locate!(text, "\", line ").is_some_and(|first| {
+        locate!(text[first + 1..], "\", line ").is_some() || locate!(text, "most recent call last").is_some()
+    });
+    let native = locate!(text, "frame #").is_some_and(|first| {
+        let rest = &text[first + "frame #".len()..];
+        leading_number::<u32>(rest).is_some() && (locate!(rest, "frame #").is_some() || contains_any(&text[..first], &["what():", "call first)"]))
+    });
+    python || native || locate!(text, "' what():").or(locate!(text, "'  what():")).is_some()
+}
+
+/// Whether a person, rather than a program, seems to have written the line.
+pub fn is_talk(text: &str) -> bool {
+    let text = text.trim();
+    if !text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '@') || text.contains(['{', '|']) {
+        return false;
+    }
+    regex!(
+        r"(?-u)(?:^|[,.] |@\w+ )(?:[Ii]|I'm|I've|We also|We are) (?:also |just |still )?(?:get|got|am|have|had|meet|met|see|seeing|use|used|using|think|tried|found|find|encounter|experience|solve|solved|ran|run|was|performed)\b|\b(?:[Ss]ame|[Ss]imilar) (?:errors?|problem|issue)\b|[Aa]ny(?:one|body) (?:know|meet|solved|else)|^(?:Error message:|Here is the error|To Reproduce|Any update|Still happens|follow up$)"
+    )
+    .is_match(text)
+}

@@ -1,0 +1,248 @@
+//! Transport prefixes: the labels that launchers and collectors put on each line to say who wrote it.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
+
+use super::clock;
+use crate::model::Time;
+use crate::text::{leading_number, locate, starts_with_any};
+
+/// Who wrote a line, as far as its prefixes tell.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Writer<'a> {
+    /// The global rank, from torch's `[rankN]` or mpirun's tag.
+    pub rank: Option<u32>,
+    /// The rank within one node or engine.
+    pub local_rank: Option<u32>,
+    /// srun's task: a rank, unless each task runs a launcher of its own.
+    pub task: Option<u32>,
+    pub host: Option<&'a str>,
+    pub pid: Option<u32>,
+    pub time: Option<Time>,
+    /// torch's exception hook printed the line, so the process is ending.
+    pub hooked: bool,
+    pub tags_every_write: bool,
+    /// A hash of the prefixes outside `[rankN]`. torch tags only some lines, and the rest share this.
+    pub channel: u64,
+}
+
+impl Writer<'_> {
+    pub fn id(&self) -> u64 {
+        self.rank.map_or(self.channel, |rank| (self.channel ^ (u64::from(rank) + 1)).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    }
+
+    /// What text that is glued onto this writer's line inherits.
+    pub fn outer(self) -> Self {
+        if self.tags_every_write { self } else { Self { rank: None, hooked: false, ..self } }
+    }
+
+    fn through(&mut self, label: &str) {
+        self.channel = FixedState::default().hash_one((self.channel, label));
+    }
+}
+
+type Peeler = for<'a> fn(&'a str, &mut Writer<'a>) -> Option<&'a str>;
+
+/// Tried in order, again and again, since prefixes nest.
+const PEELERS: [Peeler; 7] = [mpi_tag, bracket_tag, worker_tag, timestamp, elapsed_time, srun_label, service_name];
+const MOST_PREFIXES: usize = 8;
+
+/// Peels prefixes, and remembers host names that don't look like one.
+#[derive(Clone, Default)]
+pub struct Labels {
+    hosts: BTreeSet<String>,
+}
+
+impl Labels {
+    /// Any word that labels a traceback's frame is a host, whatever its shape.
+    pub fn learn(&mut self, text: &str) {
+        let length = text.bytes().take_while(|&byte| is_host_byte(byte)).count();
+        let (name, rest) = text.split_at(length);
+        let labels_frame = rest.starts_with(":   File \"") || rest.starts_with(": Traceback (most") || rest.starts_with(": [rank");
+        let is_new = labels_frame && name.starts_with(char::is_alphabetic) && self.hosts.len() < 4096;
+        if is_new && locate!(rest, "(most recent").or(locate!(rest, "File \"")).is_some() && is_plain_word(name) {
+            self.hosts.insert(name.to_owned());
+        }
+    }
+
+    /// Returns the writer and what it printed. `outer` applies where the text has no label of its own.
+    pub fn peel<'a>(&self, mut text: &'a str, outer: Writer<'a>) -> (Writer<'a>, &'a str) {
+        let mut writer = Writer::default();
+        for _ in 0..MOST_PREFIXES {
+            text = text.trim_start_matches('\u{feff}');
+            if let Some(rest) = rank_tag(text, &mut writer) {
+                text = rest;
+                break;
+            }
+            let peeled = PEELERS.iter().find_map(|peel| peel(text, &mut writer));
+            let Some(rest) = peeled.or_else(|| self.host_label(text, &mut writer)).or_else(|| actions_job(text, &mut writer)) else { break };
+            text = rest;
+        }
+        if writer.channel == 0 {
+            writer = Writer { rank: writer.rank.or(outer.rank), hooked: writer.hooked, time: writer.time.or(outer.time), ..outer };
+        }
+        (writer, text)
+    }
+
+    /// pdsh's `HOST: `.
+    fn host_label<'a>(&self, text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
+        let (name, rest) = text.split_at(text.bytes().take_while(|&byte| is_host_byte(byte)).count());
+        let rest = own_space(rest.strip_prefix(':')?).filter(|_| writer.host.is_none() && writer.task.is_none())?;
+        let numbered = name.contains(|c: char| c.is_ascii_digit()) && is_plain_word(name);
+        (numbered || name == "localhost" || self.hosts.contains(name)).then(|| {
+            writer.host = Some(name);
+            writer.through(name);
+            rest
+        })
+    }
+}
+
+fn is_host_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-._".contains(&byte)
+}
+
+/// Rules out the exceptions, programs and files that also come before a colon.
+fn is_plain_word(name: &str) -> bool {
+    let is_camel_case = name.contains(char::is_uppercase) && name.contains(char::is_lowercase) && !name.contains('-');
+    let is_file = name.rsplit_once('.').is_some_and(|(_, ending)| matches!(ending, "py" | "sh" | "so" | "exe" | "error"));
+    !is_camel_case && !is_file && !starts_with_any(name, &["python", "torch", "wandb", "error", "ERROR", "WARNING", "rank"])
+}
+
+/// Removes the one space that belongs to a prefix. Editors trim it from empty lines.
+fn own_space(text: &str) -> Option<&str> {
+    if text.is_empty() { Some(text) } else { text.strip_prefix(' ') }
+}
+
+/// `[rank3]: ` from the exception hook, or `[rank3]:` from a logger. Nothing nests inside it.
+fn rank_tag<'a>(text: &'a str, writer: &mut Writer) -> Option<&'a str> {
+    let (rank, rest) = leading_number(text.strip_prefix("[rank")?)?;
+    let rest = rest.strip_prefix("]:")?;
+    writer.rank = Some(rank);
+    writer.hooked = own_space(rest).is_some();
+    Some(own_space(rest).unwrap_or(rest))
+}
+
+/// `[1,4]<stderr>:`, with `[HOST:PID]` before the `<` in Open MPI 5, or Horovod's `[4]<stderr>:`.
+fn mpi_tag<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
+    let (first, rest) = leading_number(text.strip_prefix('[')?)?;
+    let (rank, rest) = rest.strip_prefix(',').map_or(Some((first, rest)), leading_number)?;
+    let rest = rest.strip_prefix(']')?;
+    let (process, rest) = rest.strip_prefix('[').and_then(|rest| rest.split_once(']')).unwrap_or(("", rest));
+    let after = rest.strip_prefix("<stderr>:").or(rest.strip_prefix("<stdout>:"))?;
+    if let Some((host, pid)) = process.split_once(':') {
+        (writer.host, writer.pid) = (Some(host), pid.parse().ok());
+    }
+    (writer.rank, writer.tags_every_write) = (Some(rank), true);
+    writer.through(&text[..text.len() - after.len()]);
+    Some(after)
+}
+
+pub fn starts_with_mpi_tag(text: &str) -> bool {
+    mpi_tag(text, &mut Writer::default()).is_some()
+}
+
+/// Where another writer's tag starts in mid-line.
+pub fn next_tag(text: &str, writer: &Writer) -> Option<usize> {
+    if writer.tags_every_write {
+        return text.match_indices('[').map(|(index, _)| index).find(|&index| starts_with_mpi_tag(&text[index..]));
+    }
+    let start = locate!(text, "[rank").filter(|&start| start > 0)?;
+    rank_tag(&text[start..], &mut Writer::default()).map(|_| start)
+}
+
+/// `torchrun --tee`'s `[default3]:`, kubectl's `[pod/NAME/CONTAINER] ` and dmesg's `[857400.388400] `.
+fn bracket_tag<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
+    let (tag, rest) = text.strip_prefix('[')?.split_once(']')?;
+    if let Some(path) = tag.strip_prefix("pod/") {
+        let rest = own_space(rest)?;
+        writer.host = path.split('/').next();
+        writer.through(tag);
+        return Some(rest);
+    }
+    if tag.contains('.') && tag.trim_start().parse::<f64>().is_ok() {
+        return own_space(rest);
+    }
+    let role = tag.trim_end_matches(|c: char| c.is_ascii_digit());
+    let is_role = !role.is_empty() && role.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+    let rest = rest.strip_prefix(':').filter(|_| is_role)?;
+    writer.local_rank = Some(tag[role.len()..].parse().ok()?);
+    writer.through(tag);
+    Some(rest)
+}
+
+/// Ray's `(Actor pid=12, ip=IP) ` and `(raylet) `, and vLLM's `(Worker_TP1 pid=12) `.
+fn worker_tag<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
+    let (tag, rest) = text.strip_prefix('(')?.split_once(')')?;
+    let rest = own_space(rest).filter(|_| tag.contains("pid=") || tag.starts_with("raylet"))?;
+    let value = |key: &str| tag.split_once(key).and_then(|(_, rest)| rest.split([' ', ',']).next());
+    writer.pid = value("pid=").and_then(|pid| pid.parse().ok());
+    writer.host = value("ip=").or(writer.host);
+    writer.local_rank = value("rank=").or(value("_TP")).and_then(leading_number).map(|(rank, _)| rank);
+    writer.through(value("pid=").unwrap_or(tag));
+    writer.through(value("ip=").unwrap_or_default());
+    let repeated = rest.rfind(" [repeated ").filter(|&start| rest[start..].contains("x across cluster]"));
+    Some(&rest[..repeated.unwrap_or(rest.len())])
+}
+
+/// The RFC 3339 time of CI and container logs, and syslog's `Oct 13 23:10:00 HOST kernel: `.
+fn timestamp<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
+    let is_rfc3339 = text.as_bytes().get(10) == Some(&b'T');
+    let is_syslog = text.as_bytes().get(9) == Some(&b':') && text.starts_with(char::is_uppercase);
+    let (time, rest) = (is_rfc3339 || is_syslog).then(|| clock::leading_time(text))??;
+    let mut rest = own_space(rest)?;
+    if is_syslog {
+        let (host, after) = rest.split_once(' ')?;
+        let (program, message) = after.split_once(':').filter(|(program, _)| !program.contains(' '))?;
+        rest = own_space(message)?;
+        writer.host = Some(host);
+        writer.through(program);
+    } else if starts_with_any(rest, &["stdout F", "stderr F", "stdout P", "stderr P"]) {
+        rest = own_space(&rest["stdout F".len()..])?;
+    }
+    writer.time = Some(time);
+    Some(rest)
+}
+
+/// Kaggle's `137.5s 1026 `, and BuildKit's `#8 90.90 `.
+fn elapsed_time<'a>(text: &'a str, _: &mut Writer<'a>) -> Option<&'a str> {
+    let step = text.strip_prefix('#').and_then(leading_number::<u32>).and_then(|(_, rest)| rest.strip_prefix(' '));
+    let (_, rest) = leading_number::<u32>(step.unwrap_or(text))?;
+    let (_, rest) = leading_number::<u32>(rest.strip_prefix('.')?)?;
+    if step.is_some() {
+        return own_space(rest);
+    }
+    let (_, rest) = leading_number::<u32>(rest.strip_prefix('s')?.strip_prefix([' ', '\t'])?)?;
+    own_space(rest).or(rest.strip_prefix('\t'))
+}
+
+/// `srun -l`'s right-aligned ` 7: `.
+fn srun_label<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
+    let label = text.trim_start_matches(' ');
+    let (task, rest) = leading_number(label).filter(|_| writer.task.is_none() && writer.rank.is_none())?;
+    let after = own_space(rest.strip_prefix(':')?).filter(|_| text.len() - rest.len() <= 6)?;
+    writer.task = Some(task);
+    writer.through(&label[..label.len() - rest.len()]);
+    Some(after)
+}
+
+/// Compose's `svc-1  | `.
+fn service_name<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
+    let (name, rest) = text.split_at(text.bytes().take_while(|&byte| is_host_byte(byte)).count());
+    let (_, replica) = name.rsplit_once(['-', '_']).filter(|_| name.starts_with(char::is_lowercase))?;
+    replica.parse::<u8>().ok()?;
+    let rest = own_space(rest.strip_prefix(' ')?.trim_start().strip_prefix('|')?)?;
+    writer.host = Some(name);
+    writer.through(name);
+    Some(rest)
+}
+
+/// `JOB<TAB>STEP<TAB>`, which `gh run view --log` puts before the time.
+fn actions_job<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
+    let (job, rest) = text.split_once('\t')?;
+    let rest = rest.split_once('\t')?.1.trim_start_matches('\u{feff}');
+    clock::leading_time(rest)?;
+    writer.through(job);
+    Some(rest)
+}

@@ -1,0 +1,163 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Category, Evidence, Fact, Failure, Place, Progress, RankStack, Ranks};
+
+/// All that crashdive concludes about one job. The screen and the reports only show it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Diagnosis {
+    /// The names of the logs, indexed by `Place::log`.
+    pub logs: Vec<String>,
+    pub ending: Ending,
+    pub runs: usize,
+    /// One for each failed run, in log order.
+    pub incidents: Vec<Incident>,
+    pub handled: Vec<Failure>,
+    pub environment: Vec<Fact>,
+    pub last_progress: Option<Progress>,
+    pub notices: Vec<String>,
+    /// The runs are different people's reports, pasted together.
+    pub is_thread: bool,
+}
+
+/// How the last run ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ending {
+    #[default]
+    Empty,
+    /// The log just stops: that proves neither a crash nor success.
+    Stops,
+    Finished,
+    Crashed,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Incident {
+    pub run: usize,
+    pub root: Failure,
+    /// In the order in which they happened.
+    pub fallout: Vec<Failure>,
+    pub category: Category,
+    pub retry: Retry,
+    pub confidence: Confidence,
+    /// Why this failure is the root, in one line.
+    pub reason: String,
+    /// What else the reader should know, such as which log to fetch.
+    pub remarks: Vec<String>,
+    pub evidence: Vec<Evidence>,
+    pub suspects: Ranks,
+    /// The ranks that the launcher names, where they are not the root's.
+    pub launcher_blames: Ranks,
+    pub world_size: Option<u32>,
+    pub last_step: Option<(Progress, Place)>,
+    /// Where every rank stood, if they stood in more than one place.
+    pub rank_stacks: Vec<RankStack>,
+    pub memory: Option<GpuMemory>,
+    pub suggestions: Vec<Suggestion>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, PartialEq, Eq)]
+#[serde(rename_all = "kebab-case")]
+pub enum Retry {
+    FixFirst,
+    #[serde(rename = "retry")]
+    Helps,
+    OtherNodes,
+    #[default]
+    Unknown,
+}
+
+/// Surest first.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(rename_all = "kebab-case")]
+pub enum Confidence {
+    Certain,
+    #[default]
+    Likely,
+    Possible,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Suggestion {
+    pub id: String,
+    pub title: String,
+    pub why: String,
+    pub confidence: Confidence,
+    pub steps: Vec<Step>,
+    pub evidence: Vec<Evidence>,
+    pub links: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub text: String,
+    pub command: Option<String>,
+}
+
+/// The figures of an out-of-memory message, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct GpuMemory {
+    pub request: f64,
+    pub total: f64,
+    pub free: f64,
+    /// Held by live tensors.
+    pub allocated: f64,
+    /// Reserved by PyTorch but unallocated.
+    pub unused: f64,
+    /// Held by this process outside PyTorch's allocator.
+    pub outside: f64,
+    /// Held by other processes.
+    pub others: f64,
+    /// The cap that the program set on itself.
+    pub allowed: Option<f64>,
+}
+
+impl Diagnosis {
+    pub fn crashed(&self) -> bool {
+        self.ending == Ending::Crashed
+    }
+
+    pub fn log_name(&self, at: Place) -> &str {
+        self.logs.get(at.log as usize).map_or("", String::as_str)
+    }
+
+    /// The incident to show first: the latest. A pasted thread has no "latest", so there it is the
+    /// first report that reaches the poster's own code.
+    pub fn opening_incident(&self) -> Option<usize> {
+        let with_user_code = self.incidents.iter().position(|incident| incident.root.user_frame.is_some());
+        with_user_code.filter(|_| self.is_thread).or(self.incidents.len().checked_sub(1))
+    }
+}
+
+impl Incident {
+    pub fn failures(&self) -> impl Iterator<Item = &Failure> {
+        std::iter::once(&self.root).chain(&self.fallout)
+    }
+
+    /// The ranks that failed only because the root did.
+    pub fn fallout_ranks(&self) -> Ranks {
+        let mut ranks = Ranks::default();
+        self.fallout.iter().for_each(|failure| ranks.add(&failure.ranks));
+        ranks.without(&self.root.ranks).without(&self.suspects)
+    }
+}
+
+impl Retry {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::FixFirst => "fix first",
+            Self::Helps => "retry",
+            Self::OtherNodes => "retry on other nodes",
+            Self::Unknown => "retry: unknown",
+        }
+    }
+}
+
+impl Confidence {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Certain => "certain",
+            Self::Likely => "likely",
+            Self::Possible => "possible",
+        }
+    }
+}

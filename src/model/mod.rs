@@ -1,0 +1,33 @@
+//! What a log says, as plain data. Everything here knows its place in the log, and nothing does I/O.
+
+mod diagnosis;
+mod fact;
+mod failure;
+mod frame;
+mod progress;
+mod ranks;
+mod time;
+
+pub use diagnosis::*;
+pub use fact::*;
+pub use failure::*;
+pub use frame::*;
+pub use progress::Progress;
+pub use ranks::Ranks;
+pub use time::Time;
+
+/// A position in one of a job's logs. The offset is into the decoded text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub log: u32,
+    pub offset: u64,
+    /// Counted from 1.
+    pub line: u64,
+}
+
+/// A line of the log, quoted in support of a claim.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Evidence {
+    pub at: Place,
+    pub text: String,
+}

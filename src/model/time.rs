@@ -1,0 +1,46 @@
+use std::fmt;
+
+const DAY: i64 = 86_400;
+const YEAR: i64 = 366 * DAY;
+const DAYS_BEFORE_MONTH: [i64; 12] = [0, 31, 60, 91, 121, 152, 182, 213, 244, 274, 305, 335];
+
+/// A wall-clock second within a year. glog and c10 print no year, few logs print a zone, and
+/// c10's fraction is out of step with its seconds, so none of the three is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Time(i64);
+
+impl Time {
+    pub fn new(month: u32, day: u32, hour: u32, minute: u32, second: u32) -> Option<Self> {
+        let days = DAYS_BEFORE_MONTH.get(month.checked_sub(1)? as usize)? + i64::from(day);
+        let valid = (1..=31).contains(&day) && hour < 24 && minute < 60 && second < 62;
+        valid.then(|| Self(days * DAY + i64::from(hour * 3600 + minute * 60 + second)))
+    }
+
+    pub fn later(self, other: Self) -> Self {
+        if other.since(self) > 0 { other } else { self }
+    }
+
+    /// Seconds from `earlier` to this time, by the shorter way round New Year.
+    pub fn since(self, earlier: Self) -> i64 {
+        (self.0 - earlier.0 + YEAR / 2).rem_euclid(YEAR) - YEAR / 2
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let second = self.0 % DAY;
+        write!(f, "{:02}:{:02}:{:02}", second / 3600, second / 60 % 60, second % 60)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn new_year_is_a_short_step() {
+        let eve = Time::new(12, 31, 23, 59, 50).unwrap();
+        let after = Time::new(1, 1, 0, 0, 5).unwrap();
+        assert_eq!((after.since(eve), eve.since(after)), (15, -15));
+    }
+}

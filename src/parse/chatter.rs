@@ -1,0 +1,63 @@
+//! Lines that belong to no failure. After one, they tell whether the job went on working.
+
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::fast::FixedState;
+
+use super::event::Event;
+use crate::line::{Level, Line, announces_completion, is_bar, is_talk, read_progress};
+use crate::text::{locate, starts_with_any};
+
+pub fn classify(line: &Line) -> Event {
+    if announces_completion(line.body) {
+        return Event::Completed;
+    }
+    if let Some(progress) = read_progress(line.text).filter(|progress| progress.is_bar || line.level < Some(Level::Error)) {
+        return Event::Progress(progress, line.time);
+    }
+    if line.writer.id() == 0 && !line.is_logged() && is_talk(line.text) {
+        return Event::Talk;
+    }
+    Event::Chatter { fingerprint: fingerprint(line.body.trim()), is_noise: is_noise(line) }
+}
+
+/// What dying jobs print by the hundred.
+fn is_noise(line: &Line) -> bool {
+    let body = line.body;
+    line.level > Some(Level::Info)
+        || starts_with_any(body, &[" ", "\t", "wandb: ", "srun: ", "import time:", "[NbConvertApp]", "---", "===", "***"])
+        || locate!(body, "NCCL INFO").or(locate!(body, "Warning")).or(locate!(body, "rror")).is_some()
+        || is_bar(body)
+}
+
+/// A hash that ignores numbers, and so ranks, pids, addresses, times and sizes.
+pub fn fingerprint(text: &str) -> u64 {
+    let mut hasher = FixedState::default().build_hasher();
+    let bytes = text.as_bytes();
+    let (mut start, mut index) = (0, 0);
+    while index < bytes.len() {
+        if !bytes[index].is_ascii_digit() {
+            index += 1;
+            continue;
+        }
+        // Letters next to a digit may be hexadecimal, and a unit may follow a size.
+        let word = start + bytes[start..index].iter().rposition(|byte| !byte.is_ascii_hexdigit()).map_or(0, |before| before + 1);
+        hasher.write(&bytes[start..word]);
+        index += bytes[index..].iter().take_while(|byte| byte.is_ascii_hexdigit() || b"x.".contains(byte)).count();
+        index += [" KiB", " MiB", " GiB", " TiB", " bytes"].iter().find(|unit| bytes[index..].starts_with(unit.as_bytes())).map_or(0, |unit| unit.len());
+        start = index;
+    }
+    hasher.write(&bytes[start..]);
+    hasher.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fingerprint;
+
+    #[test]
+    fn fingerprints_ignore_numbers_but_not_words() {
+        assert_eq!(fingerprint("2.00 GiB at 0x7f3a on 3, id a1f"), fingerprint("512 bytes at 0xb2 on 41, id 9cc"));
+        assert_ne!(fingerprint("read 3 failed"), fingerprint("write 3 failed"));
+    }
+}

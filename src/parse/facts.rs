@@ -1,0 +1,103 @@
+//! Environment facts, read with the patterns in `facts.toml`.
+
+use std::sync::{Arc, LazyLock};
+
+use serde::Deserialize;
+
+use crate::model::{Basis, Fact, Place};
+use crate::pattern::Pattern;
+use crate::text::contains_any;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    fact: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    text: Vec<String>,
+    pattern: Pattern,
+    basis: Basis,
+    /// A line, and the facts that it must yield.
+    #[cfg_attr(not(test), expect(dead_code))]
+    sample: (String, String),
+}
+
+static TABLE: LazyLock<Table> = LazyLock::new(|| toml::from_str(include_str!("facts.toml")).expect("a valid built-in table"));
+
+/// Words with which text speaks of a version that isn't the one running.
+const OTHER_VERSIONS: [&str; 17] = [
+    "pgrade", "equire", "eprecated", "ince ", "emoved in", "tarting ", " or higher", " or later", " or newer", "at least", "ecommend", "In PyTorch", "in PyTorch", "ninstall", "nstall torch", "upport", "Found existing",
+];
+
+pub(super) fn triggers() -> impl Iterator<Item = (usize, &'static str)> {
+    TABLE.fact.iter().enumerate().flat_map(|(index, entry)| entry.text.iter().map(move |text| (index, text.as_str())))
+}
+
+/// The facts in a text that no trigger was searched for, such as a frame's path.
+pub fn read_all(text: &str, at: Place, host: Option<&str>, mut emit: impl FnMut(Fact)) {
+    for (index, _) in TABLE.fact.iter().enumerate().filter(|(_, entry)| contains_any(text, &entry.text)) {
+        read(index, text, at, host, &mut emit);
+    }
+}
+
+pub(super) fn read(index: usize, text: &str, at: Place, host: Option<&str>, mut emit: impl FnMut(Fact)) {
+    let entry = &TABLE.fact[index];
+    for found in entry.pattern.find_all(text) {
+        for (name, value) in entry.pattern.names().filter_map(|name| Some((name, found.get(name)?))) {
+            let (key, kind) = match name.trim_end_matches(|c: char| c.is_ascii_digit()) {
+                "package" => continue,
+                "version" => (found.get("package").unwrap_or_default().to_lowercase().replace('_', "-"), None),
+                name => name.split_once("__").map_or((name.to_owned(), None), |(key, kind)| (key.to_owned(), Some(kind.to_owned()))),
+            };
+            if entry.basis == Basis::Text && key != "gpu" && contains_any(text, &OTHER_VERSIONS) {
+                continue;
+            }
+            let key = if key == "pytorch" { "torch".to_owned() } else { key };
+            let fact = Fact { value: tidy(&key, value), key, kind, basis: entry.basis, host: host.map(Arc::from), run: 0, at, warning: None };
+            if let Some((_, build)) = fact.value.split_once("+cu").filter(|_| fact.key == "torch") {
+                emit(Fact { key: "cuda".into(), kind: Some("build".into()), value: tidy("cuda", build), ..fact.clone() });
+            }
+            emit(fact);
+        }
+    }
+}
+
+/// Spells out packed numbers: `cu121` is 12.1, `Python310` is 3.10, and NCCL's 2708 is 2.7.8.
+fn tidy(key: &str, value: &str) -> String {
+    let value = crate::text::shorten_middle(value.trim().trim_end_matches('.'), 120);
+    match (key, value.parse::<u32>()) {
+        ("cuda", Ok(packed @ 80..=999)) => format!("{}.{}", packed / 10, packed % 10),
+        ("cuda", Ok(packed @ 9000..)) => format!("{}.{}", packed / 1000, packed % 1000 / 10),
+        ("python", Ok(30..=399)) => format!("3.{}", &value[1..]),
+        ("nccl", Ok(packed @ 2000..=2999)) => format!("2.{}.{}", packed / 100 % 10, packed % 100),
+        ("nccl", Ok(packed @ 20000..)) => format!("{}.{}.{}", packed / 10000, packed / 100 % 100, packed % 100),
+        ("nccl", Err(_)) => value.replace(", ", "."),
+        _ => value.into_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_pattern_reads_its_sample() {
+        for (index, entry) in TABLE.fact.iter().enumerate() {
+            let (line, want) = &entry.sample;
+            assert!(contains_any(line, &entry.text), "no trigger in {line}");
+            let mut got = Vec::new();
+            read(index, line, Place::default(), None, |fact| got.push(format!("{}={}", fact.label(), fact.value)));
+            assert_eq!(&got.join("; "), want, "{line}");
+        }
+    }
+
+    #[test]
+    fn advice_and_lookalikes_are_no_facts() {
+        for line in ["Please upgrade to torch 2.6 or later", "we are all on CUDA 10.x", "CUDA:0 is busy", "CUDA runtime version: Could not collect"] {
+            read_all(line, Place::default(), None, |fact| panic!("{line} gave {fact:?}"));
+        }
+    }
+}

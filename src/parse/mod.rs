@@ -1,0 +1,212 @@
+//! Turns lines into events, with one open block for each writer so that interleaved ranks come apart.
+//!
+//! Invariant: while no block is open, a line without a trigger changes no state here. That is what
+//! lets the prefilter skip it.
+
+mod chatter;
+mod dump;
+mod event;
+pub mod facts;
+mod format;
+mod launcher;
+mod native;
+mod nccl;
+mod python;
+mod signal;
+mod triggers;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+pub use chatter::fingerprint;
+pub use event::*;
+pub use signal::Status;
+use format::{Block, Context, Opened, Step};
+pub use triggers::{LineRules, Triggers};
+
+use crate::limits::{self, Limit, Reached};
+use crate::line::{Cleaner, Line, Piece};
+
+/// Every format, in the order in which they are offered a line. Register a new one here.
+fn formats() -> Vec<format::Format> {
+    let mut formats = vec![launcher::SUMMARY, launcher::EXITS, launcher::NOTES, nccl::WATCHDOG, nccl::WARNING];
+    formats.extend([native::C10, python::TRACEBACK, python::PYTEST]);
+    formats.extend(python::DUMPS.iter().chain(&native::DUMPS).map(dump::Dialect::format));
+    formats.push(python::BARE_EXCEPTION);
+    formats
+}
+
+/// Lines that a block may wait for its next one, plus a few for each other block that is open.
+const PATIENCE: u64 = 200;
+/// A failure keeps the text before it only while fewer than this many events wait, to bound memory.
+const PRELUDES: usize = 256;
+
+#[derive(Clone)]
+pub struct Parser {
+    triggers: Arc<Triggers>,
+    cleaner: Cleaner,
+    blocks: Blocks,
+}
+
+#[derive(Clone, Default)]
+struct Blocks {
+    open: HashMap<u64, Open>,
+    /// The ranked writer that each channel heard last: bare lines may continue its block.
+    last_ranked: HashMap<u64, u64>,
+    /// Events leave in the order in which their blocks began. An open block holds an empty slot.
+    queue: VecDeque<Option<Vec<Event>>>,
+    released: u64,
+    lines: u64,
+    next_sweep: u64,
+    context: Context,
+}
+
+#[derive(Clone)]
+struct Open {
+    block: Box<dyn Block>,
+    slot: u64,
+    last_fed: u64,
+    prelude: Option<Prelude>,
+}
+
+impl Parser {
+    pub fn new(triggers: Arc<Triggers>) -> Self {
+        Self { triggers, cleaner: Cleaner::default(), blocks: Blocks::default() }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.blocks.open.is_empty()
+    }
+
+    pub fn reached(&self) -> &Reached {
+        &self.blocks.context.reached
+    }
+
+    pub fn feed(&mut self, piece: &Piece, emit: &mut impl FnMut(Event)) {
+        let busy = self.is_busy();
+        self.cleaner.clean(piece, busy, &mut |line| self.blocks.feed(line, &self.triggers));
+        self.blocks.release(emit);
+    }
+
+    /// Ends every open block, as the end of the log does.
+    pub fn finish(&mut self, emit: &mut impl FnMut(Event)) {
+        self.blocks.close_where(|_| true);
+        self.blocks.release(emit);
+    }
+}
+
+impl Blocks {
+    fn feed(&mut self, line: &Line, triggers: &Triggers) {
+        let id = line.writer.id();
+        if self.is_taken(line, id) {
+            return self.count_line();
+        }
+        if line.is_blank() {
+            return;
+        }
+        if line.writer.rank.is_some_and(|rank| rank > limits::RANK) {
+            self.context.reached.insert(Limit::Rank);
+        }
+        let opened = triggers.open(line, &mut self.context);
+        let mut events = std::mem::take(&mut self.context.events);
+        let prelude = || (self.queue.len() < PRELUDES).then(|| Prelude { text: line.before.0.into(), end: line.at });
+        if let Opened::Block(block) = opened {
+            let prelude = prelude();
+            self.close(id);
+            self.enqueue(events);
+            let slot = self.released + self.queue.len() as u64;
+            self.queue.push_back(None);
+            if self.open.is_empty() {
+                (self.lines, self.next_sweep) = (0, PATIENCE);
+            }
+            self.open.insert(id, Open { block, slot, last_fed: self.lines, prelude });
+            if line.writer.rank.is_some() {
+                self.last_ranked.insert(line.writer.channel, id);
+            }
+        } else {
+            attach_prelude(&mut events, prelude);
+            let chatter = matches!(opened, Opened::No).then(|| chatter::classify(line));
+            let is_plain = matches!(chatter, Some(Event::Chatter { .. }));
+            let absorbed = self.open.get_mut(&id).is_some_and(|open| open.block.leftover(line, is_plain));
+            events.extend(chatter.filter(|_| !absorbed));
+            self.enqueue(events);
+        }
+        self.count_line();
+    }
+
+    /// Offers the line to its writer's block and, if it is bare, to the ranked one that it may continue.
+    fn is_taken(&mut self, line: &Line, id: u64) -> bool {
+        if self.open.is_empty() {
+            return false;
+        }
+        if line.writer.rank.is_some() {
+            return self.offer(id, line, Block::feed);
+        }
+        let ranked = self.last_ranked.get(&line.writer.channel).copied();
+        let last_fed = |id| self.open.get(&id).map(|open| open.last_fed);
+        let ranked = ranked.filter(|&ranked| last_fed(ranked) >= last_fed(id));
+        ranked.is_some_and(|ranked| self.offer(ranked, line, Block::feed_bare))
+            || (line.writer.task.is_some() && self.offer(0, line, Block::feed_mislabelled))
+            || self.offer(id, line, Block::feed)
+    }
+
+    fn offer(&mut self, id: u64, line: &Line, feed: fn(&mut (dyn Block + 'static), &Line, &mut Context) -> Step) -> bool {
+        let Some(open) = self.open.get_mut(&id) else { return false };
+        let step = feed(&mut *open.block, line, &mut self.context);
+        match step {
+            Step::Taken if !line.is_blank() => open.last_fed = self.lines,
+            Step::Taken | Step::Passed => {}
+            Step::Last | Step::Ended => self.close(id),
+        }
+        matches!(step, Step::Taken | Step::Last)
+    }
+
+    fn count_line(&mut self) {
+        self.lines += 1;
+        if self.lines >= self.next_sweep && !self.open.is_empty() {
+            let patience = PATIENCE + 8 * self.open.len() as u64;
+            let (now, backlog) = (self.lines, self.released + self.queue.len() as u64);
+            // A block that never ends mustn't hold back all later events.
+            self.close_where(|open| now - open.last_fed >= patience || backlog - open.slot > 100 * patience);
+            self.next_sweep = now + PATIENCE / 2 + self.open.len() as u64;
+        }
+    }
+
+    fn close_where(&mut self, is_over: impl Fn(&Open) -> bool) {
+        let over: Vec<u64> = self.open.iter().filter(|(_, open)| is_over(open)).map(|(&id, _)| id).collect();
+        over.into_iter().for_each(|id| self.close(id));
+    }
+
+    fn close(&mut self, id: u64) {
+        let Some(open) = self.open.remove(&id) else { return };
+        open.block.finish(&mut self.context);
+        let mut events = std::mem::take(&mut self.context.events);
+        attach_prelude(&mut events, || open.prelude);
+        self.queue[(open.slot - self.released) as usize] = Some(events);
+        if self.open.is_empty() {
+            self.last_ranked.clear();
+        }
+    }
+
+    fn enqueue(&mut self, events: Vec<Event>) {
+        if !events.is_empty() {
+            self.queue.push_back(Some(events));
+        }
+    }
+
+    fn release(&mut self, emit: &mut impl FnMut(Event)) {
+        while let Some(events) = self.queue.front_mut().and_then(Option::take) {
+            self.queue.pop_front();
+            self.released += 1;
+            events.into_iter().for_each(&mut *emit);
+        }
+    }
+}
+
+fn attach_prelude(events: &mut [Event], prelude: impl FnOnce() -> Option<Prelude>) {
+    if let Some(Event::Failure(sighting)) = events.iter_mut().find(|event| matches!(event, Event::Failure(_))) {
+        sighting.prelude = prelude();
+    }
+}

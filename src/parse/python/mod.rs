@@ -1,0 +1,37 @@
+//! Python's stacks, as CPython and other renderers print them.
+
+mod dumps;
+mod exception;
+mod frames;
+mod header;
+mod ipython;
+mod margin;
+mod pytest;
+mod rich;
+mod traceback;
+
+pub use dumps::DUMPS;
+pub use pytest::PYTEST;
+pub use traceback::Traceback;
+
+use super::format::{Context, Format, Opened, Opener};
+use crate::line::Line;
+
+pub const TRACEBACK: Format = Format {
+    triggers: &["Traceback ", "File \"", "repro this exception"],
+    opener: Opener::Code(|line, context| boxed(Traceback::open(line, context))),
+};
+
+/// An exception's line with no traceback above it.
+pub const BARE_EXCEPTION: Format = Format {
+    triggers: &["Error: ", "Exception", "KeyboardInterrupt", "RemoteTraceback", ".errors.", "_dynamo.exc.", "SystemExit"],
+    opener: Opener::Code(open_bare),
+};
+
+fn open_bare(line: &Line, _: &mut Context) -> Opened {
+    boxed(Traceback::from_exception(line))
+}
+
+fn boxed(traceback: Option<Traceback>) -> Opened {
+    traceback.map_or(Opened::No, |traceback| Opened::Block(Box::new(traceback)))
+}

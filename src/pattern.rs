@@ -1,0 +1,71 @@
+//! Regexes that come from tables and are compiled on first use, so that start-up pays for none.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use regex::bytes::{Regex, RegexBuilder};
+use serde::Deserialize;
+
+/// Classes such as `\w` are ASCII-only, which compiles many times faster; `(?u)` turns Unicode on.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "String")]
+pub struct Pattern {
+    source: Cow<'static, str>,
+    compiled: OnceLock<Result<Regex, String>>,
+}
+
+/// The named groups of one match.
+pub struct Found<'a>(regex::bytes::Captures<'a>, &'a str);
+
+impl Pattern {
+    pub const fn new(source: &'static str) -> Self {
+        Self { source: Cow::Borrowed(source), compiled: OnceLock::new() }
+    }
+
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    pub fn regex(&self) -> Result<&Regex, &str> {
+        let compile = || RegexBuilder::new(&self.source).unicode(false).build().map_err(|error| regex_error(&error));
+        self.compiled.get_or_init(compile).as_ref().map_err(String::as_str)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.regex().into_iter().flat_map(|regex| regex.capture_names().flatten())
+    }
+
+    pub fn is_match(&self, text: &str) -> bool {
+        self.regex().is_ok_and(|regex| regex.is_match(text.as_bytes()))
+    }
+
+    pub fn find<'a>(&self, text: &'a str) -> Option<Found<'a>> {
+        Some(Found(self.regex().ok()?.captures(text.as_bytes())?, text))
+    }
+
+    pub fn find_all<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Found<'a>> {
+        let matches = self.regex().into_iter().flat_map(|regex| regex.captures_iter(text.as_bytes()));
+        matches.map(move |captures| Found(captures, text))
+    }
+}
+
+impl From<String> for Pattern {
+    fn from(source: String) -> Self {
+        Self { source: source.into(), compiled: OnceLock::new() }
+    }
+}
+
+impl<'a> Found<'a> {
+    pub fn get(&self, name: &str) -> Option<&'a str> {
+        self.1.get(self.0.name(name)?.range()).filter(|text| !text.is_empty())
+    }
+
+    pub fn number<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
+        self.get(name)?.parse().ok()
+    }
+}
+
+/// The regex crate draws its errors over several lines. This is the one that states the cause.
+pub fn regex_error(error: &regex::Error) -> String {
+    error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
+}

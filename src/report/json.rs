@@ -1,0 +1,233 @@
+//! The JSON report, which `docs/report.schema.json` describes. It is written out field by field, so
+//! that a change to the model can't change the public format.
+
+use serde::Serialize;
+
+use crate::diagnose::short_name;
+use crate::model::{self, Basis, Category, Confidence, Diagnosis, Ending, Place, Ranks, Retry, StackKind};
+use crate::text::is_unsafe;
+
+#[derive(Serialize)]
+struct Report<'a> {
+    schema: u32,
+    crashed: bool,
+    ending: &'static str,
+    runs: usize,
+    environment: Vec<Fact<'a>>,
+    incidents: Vec<Incident<'a>>,
+    handled: Vec<Failure<'a>>,
+    notices: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Position<'a> {
+    file: &'a str,
+    line: u64,
+}
+
+#[derive(Serialize)]
+struct Fact<'a> {
+    key: &'a str,
+    value: &'a str,
+    kind: Option<&'a str>,
+    #[serde(flatten)]
+    at: Position<'a>,
+    run: usize,
+    host: Option<&'a str>,
+    inferred: bool,
+    warning: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Incident<'a> {
+    run: usize,
+    category: Category,
+    retry: Retry,
+    confidence: Confidence,
+    reason: &'a str,
+    remarks: &'a [String],
+    last_step: Option<u64>,
+    root: Failure<'a>,
+    fallout: Vec<Failure<'a>>,
+    suspect_ranks: Vec<u32>,
+    launcher_blames: Vec<u32>,
+    suggestions: Vec<Suggestion<'a>>,
+}
+
+#[derive(Serialize)]
+struct Failure<'a> {
+    headline: &'a str,
+    message: &'a str,
+    #[serde(flatten)]
+    at: Position<'a>,
+    count: u64,
+    ranks: Vec<u32>,
+    hosts: Vec<&'a str>,
+    causes: Vec<Evidence<'a>>,
+    user_frame: Option<UserFrame<'a>>,
+    stacks: Vec<Stack<'a>>,
+}
+
+#[derive(Serialize)]
+struct UserFrame<'a> {
+    file: Option<&'a str>,
+    line: Option<u32>,
+    function: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Stack<'a> {
+    kind: &'static str,
+    title: Option<&'a str>,
+    partial: bool,
+    frames: Vec<Frame<'a>>,
+}
+
+#[derive(Serialize)]
+struct Frame<'a> {
+    function: Option<&'a str>,
+    short_function: Option<String>,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    module: Option<&'a str>,
+    code: Option<&'a str>,
+    hidden: bool,
+}
+
+#[derive(Serialize)]
+struct Suggestion<'a> {
+    id: &'a str,
+    title: &'a str,
+    why: &'a str,
+    confidence: Confidence,
+    steps: Vec<Step<'a>>,
+    evidence: Vec<Evidence<'a>>,
+    links: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Step<'a> {
+    text: &'a str,
+    command: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Evidence<'a> {
+    #[serde(flatten)]
+    at: Position<'a>,
+    text: &'a str,
+}
+
+pub fn render(diagnosis: &Diagnosis) -> String {
+    let json = serde_json::to_string_pretty(&Writer(diagnosis).report()).expect("the report has only string keys");
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json + "\n";
+    }
+    // JSON escapes only the C0 controls, and the report is often printed on a terminal.
+    let mut safe = String::with_capacity(json.len() + 1);
+    json.chars().for_each(|c| if c != '\n' && is_unsafe(c) { safe += &format!("\\u{:04x}", c as u32) } else { safe.push(c) });
+    safe + "\n"
+}
+
+struct Writer<'a>(&'a Diagnosis);
+
+impl<'a> Writer<'a> {
+    fn report(&self) -> Report<'a> {
+        let diagnosis = self.0;
+        let ending = match diagnosis.ending {
+            Ending::Empty => "empty",
+            Ending::Stops => "stops",
+            Ending::Finished => "finished",
+            Ending::Crashed => "crashed",
+        };
+        Report {
+            schema: 1,
+            crashed: diagnosis.crashed(),
+            ending,
+            runs: diagnosis.runs,
+            environment: diagnosis.environment.iter().map(|fact| self.fact(fact)).collect(),
+            incidents: diagnosis.incidents.iter().map(|incident| self.incident(incident)).collect(),
+            handled: diagnosis.handled.iter().map(|failure| self.failure(failure)).collect(),
+            notices: &diagnosis.notices,
+        }
+    }
+
+    fn position(&self, at: Place) -> Position<'a> {
+        Position { file: self.0.log_name(at), line: at.line }
+    }
+
+    fn evidence(&self, lines: &'a [model::Evidence]) -> Vec<Evidence<'a>> {
+        lines.iter().map(|line| Evidence { at: self.position(line.at), text: &line.text }).collect()
+    }
+
+    fn fact(&self, fact: &'a model::Fact) -> Fact<'a> {
+        Fact {
+            key: &fact.key,
+            value: &fact.value,
+            kind: fact.kind.as_deref(),
+            at: self.position(fact.at),
+            run: fact.run,
+            host: fact.host.as_deref(),
+            inferred: fact.basis == Basis::Path,
+            warning: fact.warning.as_deref(),
+        }
+    }
+
+    fn incident(&self, incident: &'a model::Incident) -> Incident<'a> {
+        let suggestions = incident.suggestions.iter().map(|suggestion| Suggestion {
+            id: &suggestion.id,
+            title: &suggestion.title,
+            why: &suggestion.why,
+            confidence: suggestion.confidence,
+            steps: suggestion.steps.iter().map(|step| Step { text: &step.text, command: step.command.as_deref() }).collect(),
+            evidence: self.evidence(&suggestion.evidence),
+            links: &suggestion.links,
+        });
+        Incident {
+            run: incident.run,
+            category: incident.category,
+            retry: incident.retry,
+            confidence: incident.confidence,
+            reason: &incident.reason,
+            remarks: &incident.remarks,
+            last_step: incident.last_step.and_then(|(progress, _)| progress.step),
+            root: self.failure(&incident.root),
+            fallout: incident.fallout.iter().map(|failure| self.failure(failure)).collect(),
+            suspect_ranks: list(&incident.suspects),
+            launcher_blames: list(&incident.launcher_blames),
+            suggestions: suggestions.collect(),
+        }
+    }
+
+    fn failure(&self, failure: &'a model::Failure) -> Failure<'a> {
+        Failure {
+            headline: &failure.headline,
+            message: &failure.message,
+            at: self.position(failure.at),
+            count: failure.count,
+            ranks: list(&failure.ranks),
+            hosts: failure.hosts.iter().map(|host| &**host).collect(),
+            causes: self.evidence(&failure.causes),
+            user_frame: failure.user_frame.as_ref().map(|frame| UserFrame { file: frame.file.as_deref(), line: frame.line, function: frame.function.as_deref() }),
+            stacks: failure.stacks.iter().map(stack).collect(),
+        }
+    }
+}
+
+fn list(ranks: &Ranks) -> Vec<u32> {
+    ranks.iter().collect()
+}
+
+fn stack(stack: &model::Stack) -> Stack<'_> {
+    let is_native = stack.kind == StackKind::Native;
+    let frames = stack.frames.iter().map(|frame| Frame {
+        function: frame.function.as_deref(),
+        short_function: frame.name().filter(|_| is_native).map(short_name),
+        file: frame.file.as_deref(),
+        line: frame.line,
+        module: frame.module.as_deref(),
+        code: frame.code.as_deref(),
+        hidden: frame.is_noise,
+    });
+    Stack { kind: if is_native { "native" } else { "python" }, title: stack.title.as_deref(), partial: stack.partial, frames: frames.collect() }
+}

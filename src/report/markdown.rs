@@ -1,0 +1,99 @@
+//! A bug report that fits in a GitHub issue. Log text appears only in fences and escaped, so it can't become markup.
+
+use super::phrases;
+use super::text::one_line;
+use crate::model::{Diagnosis, Failure, Incident};
+use crate::text::{printable, shorten_middle};
+
+/// GitHub's limit is 65,536 characters. Counting bytes is safe however it counts.
+const MOST_BYTES: usize = 65_000;
+const LEFT_OUT: &str = "_Some parts were left out to fit. `crashdive report --format json` has them all._\n";
+
+pub fn render(diagnosis: &Diagnosis) -> String {
+    let mut sections = Vec::new();
+    let incident = diagnosis.opening_incident().map(|index| &diagnosis.incidents[index]);
+    if !diagnosis.crashed() {
+        sections.push(format!("### {}\n", escape(&phrases::no_crash(diagnosis))));
+    }
+    sections.extend(incident.map(|incident| verdict(diagnosis, incident)).unwrap_or_default());
+    let facts: Vec<_> = diagnosis.environment.iter().filter(|fact| incident.is_none_or(|incident| incident.run == fact.run) || diagnosis.is_thread).take(60).collect();
+    if !facts.is_empty() {
+        let rows = facts.iter().map(|fact| format!("| {} | {} | {} |\n", escape(&fact.label()), escape(&fact.value), escape(fact.warning.as_deref().unwrap_or(fact.basis.describe()))));
+        sections.push(details(&format!("Environment: {}", phrases::environment_summary(&facts)), &format!("| Key | Value | Note |\n|---|---|---|\n{}", rows.collect::<String>())));
+    }
+    let list = |title: &str, failures: Vec<&Failure>| (!failures.is_empty()).then(|| details(&format!("{title} ({})", failures.len()), &fence(failures.iter().take(30).map(|failure| one_line(diagnosis, failure)))));
+    sections.extend(incident.and_then(|incident| list("Fallout", incident.fallout.iter().collect())));
+    sections.extend(list("Other failed runs", diagnosis.incidents.iter().filter(|other| Some(other.run) != incident.map(|incident| incident.run)).map(|other| &other.root).collect()));
+    sections.extend(list("Handled errors", diagnosis.handled.iter().collect()));
+    sections.extend((!diagnosis.notices.is_empty()).then(|| details("Notices", &fence(diagnosis.notices.iter().cloned()))));
+    for stack in incident.iter().flat_map(|incident| incident.root.stacks.iter().skip(1)) {
+        sections.push(details(&phrases::stack_heading(stack), &fence(phrases::stack_lines(stack))));
+    }
+
+    let (mut report, mut is_cut) = (String::new(), false);
+    for section in sections {
+        if report.len() + section.len() < MOST_BYTES {
+            report += &(section + "\n");
+        } else {
+            is_cut = true;
+        }
+    }
+    report + if is_cut { LEFT_OUT } else { "" }
+}
+
+fn verdict(diagnosis: &Diagnosis, incident: &Incident) -> Vec<String> {
+    let root = &incident.root;
+    let facts = phrases::verdict_parts(incident).into_iter().chain([format!("{} ({}), {}", incident.category.name(), incident.retry.describe(), phrases::place(diagnosis, root.at))]);
+    let reasons = [format!("{} ({})", incident.reason, incident.confidence.name())].into_iter().chain(incident.remarks.clone());
+    let message = root.message.lines().take(12).map(str::to_owned).chain(root.causes.iter().map(|cause| cause.text.clone()));
+    let mut sections = vec![
+        format!("### {}\n", escape(&shorten_middle(&root.headline, 120))),
+        fence(message),
+        facts.chain(reasons).map(|fact| format!("- {}\n", escape(&fact))).collect(),
+    ];
+    if let Some(stack) = root.stacks.first() {
+        let (heading, lines) = (phrases::stack_heading(stack), phrases::stack_lines(stack));
+        sections.push(if lines.len() > 30 { details(&heading, &fence(lines)) } else { format!("#### {}\n\n{}", escape(&heading), fence(lines)) });
+    }
+    for (index, suggestion) in incident.suggestions.iter().enumerate() {
+        let mut text = if index == 0 { "#### What to try\n\n".to_owned() } else { String::new() };
+        text += &format!("**{}** ({}). {}\n\n", escape(&suggestion.title), suggestion.confidence.name(), escape(&suggestion.why));
+        for step in &suggestion.steps {
+            text += &format!("- {}\n", escape(&step.text));
+            text.extend(step.command.iter().flat_map(|command| fence([command.clone()]).lines().map(|line| format!("  {line}\n")).collect::<Vec<_>>()));
+        }
+        sections.push(text);
+    }
+    sections
+}
+
+/// A fence longer than any run of backticks inside it. A very long block keeps its two ends.
+fn fence(lines: impl IntoIterator<Item = String>) -> String {
+    const MOST_LINES: usize = 120;
+    let mut lines: Vec<_> = lines.into_iter().map(|line| printable(&shorten_middle(&line, 400)).into_owned()).collect();
+    if lines.len() > MOST_LINES {
+        lines.splice(MOST_LINES / 2..lines.len() - MOST_LINES / 2, ["…".to_owned()]);
+    }
+    let body = lines.join("\n");
+    let ticks = "`".repeat(body.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    format!("{ticks}text\n{body}\n{ticks}\n")
+}
+
+fn details(summary: &str, body: &str) -> String {
+    let summary = printable(summary).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('@', "&#64;");
+    format!("<details><summary>{summary}</summary>\n\n{body}\n</details>\n")
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in printable(&shorten_middle(text, 1200)).chars() {
+        match c {
+            '<' => escaped.push_str("&lt;"),
+            // A word joiner keeps GitHub from notifying somebody or linking an issue.
+            '@' | '#' => escaped.extend(['\\', c, '\u{2060}']),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '>' | '|' | '~' | '&' | '$' => escaped.extend(['\\', c]),
+            c => escaped.push(c),
+        }
+    }
+    escaped
+}

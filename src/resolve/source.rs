@@ -1,0 +1,98 @@
+//! Finds a frame's source file, and checks it against the line that the log quotes.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::{Resolver, open_regular};
+use crate::limits::SOURCE_FILE_BYTES;
+use crate::model::Frame;
+use crate::source::Host;
+use crate::text::printable;
+
+pub struct SourceFile {
+    /// Absolute. `None` for a file on another host.
+    pub path: Option<PathBuf>,
+    pub bytes: Vec<u8>,
+    /// Safe to print.
+    pub lines: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    /// Nothing says that it has changed.
+    Same,
+    /// The quoted line is now at this number.
+    Moved(u32),
+    Changed,
+}
+
+impl SourceFile {
+    fn new(path: Option<PathBuf>, bytes: Vec<u8>) -> Option<Self> {
+        let lines = String::from_utf8_lossy(&bytes).lines().map(|line| printable(&crate::text::shorten_middle(line, 2000)).into_owned()).collect();
+        (!bytes.is_empty() && !bytes.contains(&0)).then_some(Self { path, bytes, lines })
+    }
+
+    fn read(path: PathBuf) -> Option<Self> {
+        let file = open_regular(&path)?;
+        // Files under /proc claim a size of 0 and may never end, so no more than the size is read.
+        let size = file.metadata().ok().map(|metadata| metadata.len()).filter(|&size| size <= SOURCE_FILE_BYTES)?;
+        let mut bytes = Vec::new();
+        file.take(size).read_to_end(&mut bytes).ok()?;
+        Self::new(Some(std::path::absolute(path).ok()?), bytes)
+    }
+
+    pub fn freshness(&self, frame: &Frame) -> Freshness {
+        let line = frame.line.unwrap_or(1);
+        let Some(code) = frame.code.as_deref().map(printable) else {
+            return if line as usize <= self.lines.len() { Freshness::Same } else { Freshness::Changed };
+        };
+        // Rich cuts long lines at the edge of its box.
+        let is_quoted = |text: &str| text.trim() == code || (code.len() > 40 && text.trim().starts_with(&*code));
+        let matching = (1..).zip(&self.lines).filter(|(_, text)| is_quoted(text)).map(|(number, _)| number);
+        match matching.min_by_key(|number: &u32| number.abs_diff(line)) {
+            Some(number) if number == line => Freshness::Same,
+            Some(number) => Freshness::Moved(number),
+            None => Freshness::Changed,
+        }
+    }
+}
+
+impl Resolver {
+    /// Tries the path maps, the logged path, and then ever shorter ends of it under the current folder,
+    /// the log's folder and the active environment.
+    pub fn source(&self, frame: &Frame, log: &Path, host: Option<&Host>) -> Option<SourceFile> {
+        let logged = frame.file.as_deref()?.replace('\\', "/");
+        let as_logged = || match host {
+            Some(host) => SourceFile::new(None, host.fetch(&logged).or_else(|| host.fetch(&remote_folder(log)?.join(&logged).to_string_lossy()))?),
+            None => SourceFile::read(PathBuf::from(&logged)),
+        };
+        let by_suffix = || {
+            let roots = roots(log.parent().filter(|_| host.is_none()));
+            let parts: Vec<_> = logged.split('/').filter(|part| !matches!(*part, "" | "." | "..")).collect();
+            let is_relative = !logged.starts_with('/');
+            (parts.len().saturating_sub(16)..parts.len()).find_map(|skip| {
+                let mut files = roots.iter().filter_map(|root| SourceFile::read(root.join(parts[skip..].join("/"))));
+                // A bare name such as `utils.py` proves nothing, unless the quoted line is in it.
+                let is_bare = skip + 1 == parts.len() && !(is_relative && skip == 0);
+                files.find(|file| !is_bare || (frame.code.is_some() && file.freshness(frame) != Freshness::Changed) || (frame.is_user && frame.code.is_none()))
+            })
+        };
+        self.mapped(&logged).find_map(SourceFile::read).or_else(as_logged).or_else(by_suffix)
+    }
+}
+
+/// The folder of a log that is named `host:path`.
+fn remote_folder(log: &Path) -> Option<&Path> {
+    Path::new(log.to_str()?.split_once(':')?.1).parent()
+}
+
+fn roots(log_folder: Option<&Path>) -> Vec<PathBuf> {
+    let mut roots: Vec<PathBuf> = [Path::new(".")].into_iter().chain(log_folder).map(Path::to_owned).collect();
+    for environment in ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os) {
+        let libraries = std::fs::read_dir(Path::new(&environment).join("lib")).into_iter().flatten().flatten();
+        for python in libraries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"python3")) {
+            roots.extend([python.path().join("site-packages"), python.path()]);
+        }
+    }
+    roots
+}

@@ -1,0 +1,30 @@
+//! Finds the parts of a log that are worth parsing, and its lines and matches for the pager.
+
+mod literals;
+mod parallel;
+mod prefilter;
+mod rows;
+mod scanner;
+mod search;
+
+pub use parallel::scan;
+pub use prefilter::Prefilter;
+pub use rows::{Row, Rows};
+pub use scanner::Scanner;
+pub use search::{Direction, Query};
+
+/// Bytes read at once: small enough to stay in a core's own cache between passes.
+const BLOCK: usize = 128 << 10;
+
+fn count_lines(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}
+
+/// The first byte that ends a piece: LF, CR or NUL.
+fn first_break(bytes: &[u8]) -> Option<usize> {
+    memchr::memchr3(b'\n', b'\r', 0, bytes)
+}
+
+fn last_break(bytes: &[u8]) -> Option<usize> {
+    memchr::memrchr3(b'\n', b'\r', 0, bytes)
+}

@@ -1,0 +1,146 @@
+//! Cuts a log's bytes into pieces for the parser, skipping those that can't matter.
+//!
+//! Invariant: the result depends only on the bytes, not on how they are cut or on the prefilter.
+
+use std::sync::Arc;
+
+use super::prefilter::Prefilter;
+use super::{BLOCK, count_lines, first_break, last_break};
+use crate::diagnose::{History, Knowledge, Timeline};
+use crate::limits::{LINE_BYTES, Limit};
+use crate::line::{Before, Piece};
+use crate::model::{Fate, Place};
+use crate::parse::{Event, Parser, Prelude};
+
+/// How much of the text before a piece the parsers may look back on.
+pub const LOOKBEHIND: usize = 8 << 10;
+
+#[derive(Clone)]
+pub struct Scanner {
+    prefilter: Option<Arc<Prefilter>>,
+    parser: Parser,
+    timeline: Timeline,
+    /// The lookbehind, then the unfinished piece from `start`.
+    buffer: Vec<u8>,
+    start: usize,
+    /// Where the unfinished piece starts in the log.
+    at: Place,
+    /// Bytes cut from the middle of the unfinished piece.
+    dropped: u64,
+    has_cut: bool,
+    crash_offsets: Vec<u64>,
+}
+
+impl Scanner {
+    /// Without a prefilter, every line is parsed.
+    pub fn new(log: u32, knowledge: &Knowledge, prefilter: Option<Arc<Prefilter>>) -> Self {
+        let (parser, timeline) = (Parser::new(knowledge.triggers.clone()), Timeline::new(knowledge.rules.clone()));
+        Self { prefilter, parser, timeline, buffer: Vec::new(), start: 0, at: Place { log, offset: 0, line: 1 }, dropped: 0, has_cut: false, crash_offsets: Vec::new() }
+    }
+
+    pub fn prefilter(&self) -> Option<&Arc<Prefilter>> {
+        self.prefilter.as_ref()
+    }
+
+    /// Where the unfinished piece starts.
+    pub fn position(&self) -> Place {
+        self.at
+    }
+
+    /// The offset of the next byte to push.
+    pub fn end(&self) -> u64 {
+        self.at.offset + (self.buffer.len() - self.start) as u64 + self.dropped
+    }
+
+    /// Whether lines without a trigger matter just now.
+    pub fn is_hot(&self) -> bool {
+        self.parser.is_busy() || self.timeline.is_watching()
+    }
+
+    /// Where the failures that were seen since the last call are.
+    pub fn take_crash_offsets(&mut self) -> Vec<u64> {
+        std::mem::take(&mut self.crash_offsets)
+    }
+
+    /// Goes on from the start of a later piece, with the text that precedes it.
+    pub fn jump(&mut self, offset: u64, line: u64, before: &[u8]) {
+        self.buffer.clear();
+        self.buffer.extend_from_slice(before);
+        (self.start, self.dropped, self.at) = (before.len(), 0, Place { offset, line, ..self.at });
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        // With blocks this small, only a block's first piece can be over-long.
+        for block in bytes.chunks(BLOCK) {
+            let (rest_of_piece, rest) = block.split_at(first_break(block).unwrap_or(block.len()));
+            self.buffer.extend_from_slice(rest_of_piece);
+            self.cut_long_piece();
+            if let Some(last) = last_break(rest) {
+                let complete = self.buffer.len() + last + 1;
+                self.buffer.extend_from_slice(rest);
+                self.read_pieces(complete);
+                let spare = self.start.saturating_sub(LOOKBEHIND);
+                self.buffer.drain(..spare);
+                self.start -= spare;
+            }
+        }
+    }
+
+    fn cut_long_piece(&mut self) {
+        let excess = (self.buffer.len() - self.start).saturating_sub(LINE_BYTES);
+        if excess > 0 {
+            let middle = self.start + LINE_BYTES / 2;
+            self.buffer.drain(middle..middle + excess);
+            self.buffer[middle - 1] = b' ';
+            (self.dropped, self.has_cut) = (self.dropped + excess as u64, true);
+        }
+    }
+
+    fn read_pieces(&mut self, complete: usize) {
+        while self.start < complete {
+            if let Some(prefilter) = self.prefilter.as_ref().filter(|_| !self.is_hot()) {
+                let unread = &self.buffer[self.start..complete];
+                let skipped = prefilter.find(unread).map_or(unread.len(), |hit| last_break(&unread[..hit]).map_or(0, |index| index + 1));
+                self.advance(skipped);
+            }
+            let unread = &self.buffer[self.start..complete];
+            let Some(length) = first_break(unread) else { break };
+            let breaks = unread[length..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r' | 0)).count();
+            self.parse(length);
+            self.advance(length + breaks);
+        }
+    }
+
+    fn advance(&mut self, length: usize) {
+        if length > 0 {
+            self.at.line += count_lines(&self.buffer[self.start..self.start + length]);
+            self.at.offset += length as u64 + std::mem::take(&mut self.dropped);
+            self.start += length;
+        }
+    }
+
+    fn parse(&mut self, length: usize) {
+        let before = Before(&self.buffer[self.start.saturating_sub(LOOKBEHIND)..self.start]);
+        let piece = Piece { bytes: &self.buffer[self.start..self.start + length], at: self.at, before };
+        if length > 0 {
+            self.parser.feed(&piece, &mut |event| {
+                if let Event::Failure(sighting) = &event && sighting.fate >= Fate::Uncaught && self.crash_offsets.len() < 4096 {
+                    self.crash_offsets.push(sighting.links[0].at.offset);
+                }
+                self.timeline.accept(event);
+            });
+        }
+    }
+
+    /// Ends the log here. To diagnose a log that still grows, finish a clone.
+    pub fn finish(mut self) -> History {
+        if self.start < self.buffer.len() {
+            self.push(b"\n");
+        }
+        self.parser.finish(&mut |event| self.timeline.accept(event));
+        let tail = Prelude { text: self.buffer[self.start.saturating_sub(LOOKBEHIND)..].into(), end: self.at };
+        let mut history = self.timeline.finish(&tail);
+        history.reached.extend(self.parser.reached().iter().copied().chain(self.has_cut.then_some(Limit::Line)));
+        history
+    }
+}

@@ -1,0 +1,74 @@
+//! How the threads that fetch bytes reach the one that scans them.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+const MOST_NOTICES: usize = 50;
+
+#[derive(Default)]
+pub struct Bus {
+    notices: Mutex<Vec<String>>,
+    /// The hosts whose connection is down, and why.
+    outages: Mutex<BTreeMap<String, String>>,
+    is_woken: Mutex<bool>,
+    woken: Condvar,
+    is_stopped: AtomicBool,
+}
+
+/// No lock here guards anything that a panic could leave half done.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Bus {
+    pub fn notice(&self, notice: String) {
+        let mut notices = lock(&self.notices);
+        let notice = if notices.len() < MOST_NOTICES { notice } else { "further notices were left out".into() };
+        if !notices.contains(&notice) {
+            notices.push(notice);
+            self.wake();
+        }
+    }
+
+    pub fn notices(&self) -> Vec<String> {
+        lock(&self.notices).clone()
+    }
+
+    pub fn set_outage(&self, host: &str, cause: Option<String>) {
+        let mut outages = lock(&self.outages);
+        let before = match cause.clone() {
+            Some(cause) => outages.insert(host.to_owned(), cause),
+            None => outages.remove(host),
+        };
+        if before != cause {
+            self.wake();
+        }
+    }
+
+    pub fn outages(&self) -> Vec<String> {
+        lock(&self.outages).iter().map(|(host, cause)| format!("{host}: {cause}")).collect()
+    }
+
+    pub fn wake(&self) {
+        *lock(&self.is_woken) = true;
+        self.woken.notify_all();
+    }
+
+    /// Waits for `wake`, which may already have been called.
+    pub fn wait(&self, longest: Duration) {
+        let waited = self.woken.wait_timeout_while(lock(&self.is_woken), longest, |is_woken| !*is_woken);
+        *waited.unwrap_or_else(PoisonError::into_inner).0 = false;
+    }
+
+    /// Tells every thread that works for this job to end.
+    pub fn stop(&self) {
+        self.is_stopped.store(true, Ordering::Relaxed);
+        self.wake();
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,190 @@
+//! One log's text as a run of segments: parts of files, of a spool or of memory. Rotation and a full
+//! spool leave gaps, but an offset never changes its meaning.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use super::bus::lock;
+
+const INDEX_SPACING: u64 = 1 << 20;
+const MOST_PINS: usize = 1024;
+/// Crashes are pinned by the block, so that a storm of them costs few pins.
+pub const PIN_BLOCK: u64 = 64 << 10;
+
+#[derive(Clone)]
+pub enum Store {
+    /// A file, and the position in it at which the segment starts.
+    File(Arc<File>, u64),
+    /// A whole file that is opened for each read, where a folder has more files than a process may hold open.
+    Closed(Arc<Path>),
+    Memory(Arc<[u8]>),
+}
+
+#[derive(Clone)]
+pub struct Segment {
+    pub range: Range<u64>,
+    pub store: Store,
+}
+
+/// The atomics are all that the UI thread touches.
+#[derive(Default)]
+pub struct Text {
+    segments: Mutex<VecDeque<Segment>>,
+    len: AtomicU64,
+    /// The length that it will reach, where that is known in advance.
+    expected: AtomicU64,
+    scanned: AtomicU64,
+    lines: AtomicU64,
+    /// A sparse list of offsets and the lines that they are in.
+    index: Mutex<Vec<(u64, u64)>>,
+    /// The blocks that hold crashes.
+    pins: Mutex<BTreeSet<u64>>,
+    has_scanned: Condvar,
+}
+
+impl Text {
+    pub fn of_bytes(bytes: &[u8]) -> Self {
+        let text = Self::default();
+        text.append(Store::Memory(bytes.into()), bytes.len() as u64);
+        text
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len.load(Ordering::Acquire)
+    }
+
+    pub fn expected_len(&self) -> u64 {
+        self.expected.load(Ordering::Relaxed).max(self.len())
+    }
+
+    pub fn scanned(&self) -> u64 {
+        self.scanned.load(Ordering::Acquire)
+    }
+
+    /// The whole lines scanned so far.
+    pub fn lines(&self) -> u64 {
+        self.lines.load(Ordering::Relaxed)
+    }
+
+    /// Fills the buffer, stopping short only at a gap or the end.
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            let from = offset + filled as u64;
+            let Some(segment) = self.segment_after(from).filter(|segment| segment.range.start <= from) else { break };
+            let (within, length) = (from - segment.range.start, (segment.range.end - from).min((buffer.len() - filled) as u64) as usize);
+            let part = &mut buffer[filled..filled + length];
+            let read = match &segment.store {
+                Store::File(file, start) => file.read_at(part, start + within),
+                Store::Closed(path) => File::open(path).and_then(|file| file.read_at(part, within)),
+                Store::Memory(bytes) => io::Read::read(&mut &bytes[within as usize..], part),
+            };
+            match read {
+                Ok(0) => break,
+                Ok(read) => filled += read,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(filled)
+    }
+
+    pub fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; range.end.min(self.len()).saturating_sub(range.start) as usize];
+        let read = self.read_at(range.start, &mut bytes)?;
+        bytes.truncate(read);
+        Ok(bytes)
+    }
+
+    /// The segment that holds `offset`, or else the next one.
+    fn segment_after(&self, offset: u64) -> Option<Segment> {
+        let segments = lock(&self.segments);
+        segments.get(segments.partition_point(|segment| segment.range.end <= offset)).cloned()
+    }
+
+    /// Where the next segment starts, after an offset that can't be read.
+    pub fn kept_after(&self, offset: u64) -> Option<u64> {
+        lock(&self.segments).iter().map(|segment| segment.range.start).find(|&start| start > offset)
+    }
+
+    /// Where the gap just before `offset` starts, if there is one.
+    pub fn kept_before(&self, offset: u64) -> Option<u64> {
+        let segments = lock(&self.segments);
+        let before = segments.partition_point(|segment| segment.range.start < offset).checked_sub(1);
+        Some(before.map_or(0, |index| segments[index].range.end)).filter(|&end| end < offset)
+    }
+
+    /// Where the unbroken text that holds `offset` starts. `None` in a gap.
+    pub fn kept_from(&self, offset: u64) -> Option<u64> {
+        let segments = lock(&self.segments);
+        let mut index = segments.partition_point(|segment| segment.range.end <= offset);
+        segments.get(index).filter(|segment| segment.range.start <= offset)?;
+        while index > 0 && segments[index - 1].range.end == segments[index].range.start {
+            index -= 1;
+        }
+        Some(segments[index].range.start)
+    }
+
+    pub fn index_line(&self, offset: u64, line: u64) {
+        let mut index = lock(&self.index);
+        if offset >= index.last().map_or(0, |(last, _)| *last) + INDEX_SPACING {
+            index.push((offset, line));
+        }
+    }
+
+    /// The last indexed offset and line that `is_before` holds for, or the start of the text.
+    pub fn indexed(&self, is_before: impl Fn(u64, u64) -> bool) -> (u64, u64) {
+        let index = lock(&self.index);
+        index.partition_point(|&(offset, line)| is_before(offset, line)).checked_sub(1).map_or((0, 1), |last| index[last])
+    }
+
+    pub fn mark_scanned(&self, offset: u64, line: u64, crashes: &[u64]) {
+        let mut pins = lock(&self.pins);
+        pins.extend(crashes.iter().map(|crash| crash / PIN_BLOCK));
+        while pins.len() > MOST_PINS {
+            pins.pop_first();
+        }
+        self.lines.store(line - 1, Ordering::Relaxed);
+        self.scanned.fetch_max(offset, Ordering::Release);
+        self.has_scanned.notify_all();
+    }
+
+    pub(super) fn wait_for_scan(&self) {
+        drop(self.has_scanned.wait_timeout(lock(&self.pins), Duration::from_millis(20)));
+    }
+
+    /// Whether a crash starts in this block or next to it.
+    pub(super) fn is_pinned(&self, block: u64) -> bool {
+        lock(&self.pins).range(block.saturating_sub(1)..=block + 1).next().is_some()
+    }
+
+    pub(super) fn expect(&self, length: u64) {
+        self.expected.store(length, Ordering::Relaxed);
+    }
+
+    pub(super) fn append(&self, store: Store, length: u64) {
+        let (mut segments, start) = (lock(&self.segments), self.len());
+        let continues = |last: &Segment| match (&last.store, &store) {
+            (Store::File(old, from), Store::File(new, position)) => Arc::ptr_eq(old, new) && last.range.end == start && from + (start - last.range.start) == *position,
+            _ => false,
+        };
+        match segments.back_mut() {
+            _ if length == 0 => {}
+            Some(last) if continues(last) => last.range.end += length,
+            _ => segments.push_back(Segment { range: start..start + length, store }),
+        }
+        self.len.store(start + length, Ordering::Release);
+    }
+
+    /// Changes where the text is stored, or drops parts of it.
+    pub(super) fn edit<T>(&self, change: impl FnOnce(&mut VecDeque<Segment>) -> T) -> T {
+        change(&mut lock(&self.segments))
+    }
+}

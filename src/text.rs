@@ -1,0 +1,149 @@
+//! Small text helpers that several stages share.
+
+use std::borrow::Cow;
+
+/// A regex that is compiled when first used.
+macro_rules! regex {
+    ($pattern:expr) => {{
+        static COMPILED: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($pattern).expect("a valid built-in pattern"));
+        &*COMPILED
+    }};
+}
+
+/// Where a fixed text first occurs in `$haystack`. Several times faster than `str::find`, since the
+/// searcher is built once.
+macro_rules! locate {
+    ($haystack:expr, $needle:expr) => {{
+        static FINDER: std::sync::LazyLock<memchr::memmem::Finder> =
+            std::sync::LazyLock::new(|| memchr::memmem::Finder::new($needle));
+        FINDER.find($haystack.as_bytes())
+    }};
+}
+pub(crate) use {locate, regex};
+
+/// Splits a leading decimal number from what follows it.
+pub fn leading_number<T: std::str::FromStr>(text: &str) -> Option<(T, &str)> {
+    let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    Some((digits.parse().ok()?, rest))
+}
+
+/// The number that follows the first `label` in `text`.
+pub fn number_after<T: std::str::FromStr>(text: &str, label: &str) -> Option<T> {
+    leading_number(text.split_once(label)?.1).map(|(number, _)| number)
+}
+
+pub fn hex(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16).ok()
+}
+
+pub fn indent(text: &str) -> usize {
+    text.bytes().take_while(|&byte| byte == b' ').count()
+}
+
+pub fn contains_any(text: &str, needles: &[impl AsRef<str>]) -> bool {
+    needles.iter().any(|needle| text.contains(needle.as_ref()))
+}
+
+pub fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| text.starts_with(prefix))
+}
+
+/// Cuts the middle out of a text of more than `most` characters.
+pub fn shorten_middle(text: &str, most: usize) -> Cow<'_, str> {
+    let count = if text.len() <= most { 0 } else { text.chars().count() };
+    if count <= most {
+        return text.into();
+    }
+    let tail = most.saturating_sub(1) / 3;
+    let head = text.chars().take(most.saturating_sub(tail + 1));
+    head.chain(['…']).chain(text.chars().skip(count - tail)).collect::<String>().into()
+}
+
+/// Whether a terminal would act on this character, or reorder text for it, instead of drawing it.
+pub fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{061c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Makes one line of untrusted text safe to print.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    text.replace('\t', "    ").replace(is_unsafe, "\u{fffd}").into()
+}
+
+/// Quotes a value so that a POSIX shell takes it as one word and expands nothing in it.
+pub fn shell_quote(value: &str) -> Cow<'_, str> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-+./:,@=%".contains(c);
+    if !value.is_empty() && value.chars().all(plain) {
+        return value.into();
+    }
+    format!("'{}'", value.replace('\'', r"'\''")).into()
+}
+
+/// `6,947,980`.
+pub fn with_commas(number: u64) -> String {
+    let digits = number.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// `1 frame`, `2 frames`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", with_commas(count as u64), if count == 1 { "" } else { "s" })
+}
+
+pub fn byte_size(bytes: f64) -> String {
+    let units = [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)].map(|(unit, power)| (unit, 2f64.powi(power)));
+    match units.iter().find(|(_, size)| bytes >= *size) {
+        Some((unit, size)) => format!("{:.1} {unit}", bytes / size),
+        None => format!("{bytes:.0} bytes"),
+    }
+}
+
+/// `45s`, `10m`, `2h05m`.
+pub fn duration(seconds: u64) -> String {
+    match seconds {
+        0..60 => format!("{seconds}s"),
+        60..3600 if seconds.is_multiple_of(60) => format!("{}m", seconds / 60),
+        60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        _ => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// Matches `text` against a pattern in which `*` stands for any run of characters.
+pub fn wildcard_match(pattern: &str, text: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
+    inner.and_then(|inner| middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1))).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_and_bidi_marks_are_replaced() {
+        assert_eq!(printable("a\x1b]52;c;x\x07\u{202e}\u{9b}\tb"), "a\u{fffd}]52;c;x\u{fffd}\u{fffd}\u{fffd}    b");
+    }
+
+    #[test]
+    fn quoting_defuses_expansions() {
+        assert_eq!(shell_quote("/data/run-7"), "/data/run-7");
+        assert_eq!(shell_quote("it's $(date)"), r"'it'\''s $(date)'");
+    }
+
+    #[test]
+    fn wildcards_anchor_both_ends() {
+        assert!(wildcard_match("*PyObject_*Call*", "_PyObject_MakeTpCall"));
+        assert!(!wildcard_match("run_mod", "run_model"));
+        assert!(!wildcard_match("ab*ba", "aba"));
+    }
+
+    #[test]
+    fn shortening_keeps_both_ends() {
+        assert_eq!(shorten_middle("ααααααααωωωω", 7), "αααα…ωω");
+    }
+}

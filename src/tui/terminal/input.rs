@@ -1,0 +1,87 @@
+//! Keys and signals, each read on a thread of its own.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
+use signal_hook::iterator::Signals;
+
+use crate::tui::app::Message;
+
+/// The longest that lending the terminal has to wait for the reader.
+const POLL: Duration = Duration::from_millis(150);
+
+#[derive(Default)]
+struct State {
+    is_reading: AtomicBool,
+    is_over: AtomicBool,
+    /// Held while the reader may take a key.
+    turn: Mutex<()>,
+}
+
+pub struct Input(Arc<State>);
+
+impl Input {
+    /// Starts paused.
+    pub fn start(messages: &mpsc::Sender<Message>, outlives_hangup: bool) -> io::Result<Self> {
+        let state = Arc::new(State::default());
+        let mut signals = Signals::new([SIGTERM, SIGINT, SIGQUIT, SIGTSTP, SIGCONT, SIGHUP])?;
+        let (sender, shared) = (messages.clone(), state.clone());
+        std::thread::spawn(move || {
+            for signal in signals.forever() {
+                let is_lent = !shared.is_reading.load(Ordering::SeqCst);
+                if shared.is_over.load(Ordering::SeqCst) || (signal == SIGHUP && is_lent) {
+                    // With the screen gone, signals act as they would on `cat`.
+                    if !(signal == SIGHUP && outlives_hangup) {
+                        signal_hook::low_level::emulate_default_handler(signal).ok();
+                    }
+                } else if !is_lent || signal == SIGTERM {
+                    sender.send(Message::Signal(signal)).ok();
+                }
+            }
+        });
+        let (sender, shared) = (messages.clone(), state.clone());
+        std::thread::spawn(move || {
+            while !shared.is_over.load(Ordering::SeqCst) {
+                match shared.read() {
+                    Ok(event) => event.into_iter().for_each(|event| drop(sender.send(Message::Input(event)))),
+                    Err(_) => return drop(sender.send(Message::Signal(SIGHUP))),
+                }
+            }
+        });
+        Ok(Self(state))
+    }
+
+    /// Returns once the reader can't take another program's keys.
+    pub fn pause(&self) {
+        self.0.is_reading.store(false, Ordering::SeqCst);
+        drop(self.0.turn.lock());
+    }
+
+    pub fn resume(&self) {
+        self.0.is_reading.store(true, Ordering::SeqCst);
+    }
+}
+
+impl State {
+    fn read(&self) -> io::Result<Option<crossterm::event::Event>> {
+        if !self.is_reading.load(Ordering::SeqCst) {
+            std::thread::sleep(Duration::from_millis(5));
+            return Ok(None);
+        }
+        let _turn = self.turn.lock();
+        if self.is_reading.load(Ordering::SeqCst) && crossterm::event::poll(POLL)? {
+            return crossterm::event::read().map(Some);
+        }
+        // On a terminal that has gone, `poll` spins and reports nothing.
+        if io::IsTerminal::is_terminal(&io::stdout()) { Ok(None) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+    }
+}
+
+impl Drop for Input {
+    fn drop(&mut self) {
+        self.0.is_over.store(true, Ordering::SeqCst);
+    }
+}
