@@ -31,10 +31,13 @@ pub struct Config {
 impl Config {
     /// A file that was named must exist. The usual one need not.
     pub fn load(named: Option<&Path>) -> Result<Self> {
-        let usual = || etcetera::choose_base_strategy().ok().map(|base| base.config_dir().join("crashdive/config.toml"));
+        let usual =
+            || etcetera::choose_base_strategy().ok().map(|base| base.config_dir().join("crashdive/config.toml"));
         let Some(path) = named.map(Path::to_owned).or_else(usual) else { return Ok(Self::default()) };
         let text = match std::fs::read_to_string(&path) {
-            Err(error) if named.is_none() && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => String::new(),
+            Err(error) if named.is_none() && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                String::new()
+            }
             text => text.with_context(|| path.display().to_string())?,
         };
         let name = path.display().to_string();
@@ -62,8 +65,16 @@ pub fn set_hidden(path: &Path, name: &str, is_hidden: bool) -> Result<()> {
         text => text?,
     };
     let mut document: toml_edit::DocumentMut = text.parse()?;
-    let frames = document.entry("frames").or_insert(toml_edit::table()).as_table_like_mut().context("`frames` is not a table")?;
-    let hidden = frames.entry("hide").or_insert(toml_edit::value(toml_edit::Array::new())).as_array_mut().context("`hide` is not a list")?;
+    let frames = document
+        .entry("frames")
+        .or_insert(toml_edit::table())
+        .as_table_like_mut()
+        .context("`frames` is not a table")?;
+    let hidden = frames
+        .entry("hide")
+        .or_insert(toml_edit::value(toml_edit::Array::new()))
+        .as_array_mut()
+        .context("`hide` is not a list")?;
     hidden.retain(|entry| entry.as_str() != Some(name));
     if is_hidden {
         hidden.push(name);

@@ -28,7 +28,9 @@ impl Pattern {
 
     pub fn regex(&self) -> Result<&Regex, &str> {
         let compile = || RegexBuilder::new(&self.source).unicode(false).build().map_err(|error| regex_error(&error));
-        self.compiled.get_or_init(compile).as_ref().map_err(String::as_str)
+        let compiled = self.compiled.get_or_init(compile);
+        debug_assert!(compiled.is_ok() || matches!(self.source, Cow::Owned(_)), "{}: {compiled:?}", self.source);
+        compiled.as_ref().map_err(String::as_str)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -58,6 +60,10 @@ impl From<String> for Pattern {
 impl<'a> Found<'a> {
     pub fn get(&self, name: &str) -> Option<&'a str> {
         self.1.get(self.0.name(name)?.range()).filter(|text| !text.is_empty())
+    }
+
+    pub fn range(&self) -> std::ops::Range<usize> {
+        self.0.get_match().range()
     }
 
     pub fn number<T: std::str::FromStr>(&self, name: &str) -> Option<T> {

@@ -2,12 +2,11 @@
 
 use std::borrow::Cow;
 
-/// A regex that is compiled when first used.
+/// A pattern that is compiled when first used.
 macro_rules! regex {
     ($pattern:expr) => {{
-        static COMPILED: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new($pattern).expect("a valid built-in pattern"));
-        &*COMPILED
+        static PATTERN: $crate::pattern::Pattern = $crate::pattern::Pattern::new($pattern);
+        &PATTERN
     }};
 }
 
@@ -62,7 +61,8 @@ pub fn shorten_middle(text: &str, most: usize) -> Cow<'_, str> {
 
 /// Whether a terminal would act on this character, or reorder text for it, instead of drawing it.
 pub fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{061c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    c.is_control()
+        || matches!(c, '\u{061c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Makes one line of untrusted text safe to print.

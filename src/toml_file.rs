@@ -8,7 +8,8 @@ use toml::Spanned;
 const FORMAT: u32 = 1;
 
 pub fn parse<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
-    toml::from_str(text).map_err(|error| mistake(name, text, error.span().map_or(0, |span| span.start), error.message()))
+    toml::from_str(text)
+        .map_err(|error| mistake(name, text, error.span().map_or(0, |span| span.start), error.message()))
 }
 
 pub fn mistake(name: &str, text: &str, offset: usize, cause: &str) -> anyhow::Error {
@@ -21,7 +22,12 @@ pub fn line_of(text: &str, offset: usize) -> usize {
 
 pub fn check_format(name: &str, text: &str, format: Option<&Spanned<u32>>) -> Result<()> {
     if let Some(format) = format.filter(|format| *format.get_ref() != FORMAT) {
-        bail!(mistake(name, text, format.span().start, &format!("format {format} is unknown: this crashdive reads format {FORMAT}")));
+        bail!(mistake(
+            name,
+            text,
+            format.span().start,
+            &format!("format {format} is unknown: this crashdive reads format {FORMAT}")
+        ));
     }
     Ok(())
 }

@@ -118,7 +118,10 @@ pub struct Common {
 }
 
 fn path_map(text: &str) -> Result<(String, PathBuf), String> {
-    let (logged, local) = text.split_once('=').filter(|(logged, local)| !logged.is_empty() && !local.is_empty()).ok_or("expected LOGGED=LOCAL")?;
+    let (logged, local) = text
+        .split_once('=')
+        .filter(|(logged, local)| !logged.is_empty() && !local.is_empty())
+        .ok_or("expected LOGGED=LOCAL")?;
     Ok((logged.to_owned(), local.into()))
 }
 
@@ -128,10 +131,14 @@ fn with_unit(text: &str, units: &[(&str, u64)]) -> Option<u64> {
 }
 
 fn seconds(text: &str) -> Result<u64, String> {
-    with_unit(text, &[("", 1), ("s", 1), ("m", 60), ("h", 3600)]).filter(|&seconds| seconds > 0).ok_or("expected a time such as 90, 10m or 2h".into())
+    with_unit(text, &[("", 1), ("s", 1), ("m", 60), ("h", 3600)])
+        .filter(|&seconds| seconds > 0)
+        .ok_or("expected a time such as 90, 10m or 2h".into())
 }
 
 fn size(text: &str) -> Result<u64, String> {
     let units = [("M", 1 << 20), ("G", 1 << 30), ("T", 1 << 40)];
-    with_unit(text.trim_end_matches("iB").trim_end_matches('B'), &units).filter(|&size| size > 0).ok_or("expected a size such as 64M or 2G".into())
+    with_unit(text.trim_end_matches("iB").trim_end_matches('B'), &units)
+        .filter(|&size| size > 0)
+        .ok_or("expected a size such as 64M or 2G".into())
 }

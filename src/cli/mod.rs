@@ -28,12 +28,17 @@ const DEMO: &str = include_str!("../../fixtures/demo.log");
 pub fn run() -> ExitCode {
     let outcome = match Cli::try_parse() {
         Ok(cli) => dispatch(cli),
-        Err(error) if error.use_stderr() && error.kind() != clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+        Err(error)
+            if error.use_stderr()
+                && error.kind() != clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
+        {
             let text = error.render().to_string();
             let cause: Vec<_> = text.lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
             Err(anyhow::anyhow!("{} (see --help)", cause.join(" ").trim_start_matches("error: ")))
         }
-        Err(help) => help.print().map(|()| ExitCode::from(if help.use_stderr() { 2 } else { 0 })).or(Ok(ExitCode::SUCCESS)),
+        Err(help) => {
+            help.print().map(|()| ExitCode::from(if help.use_stderr() { 2 } else { 0 })).or(Ok(ExitCode::SUCCESS))
+        }
     };
     outcome.unwrap_or_else(|error| {
         complain(&error);
@@ -62,7 +67,9 @@ fn print(output: impl AsRef<[u8]>) -> Result<ExitCode> {
 fn dispatch(Cli { command, input, common }: Cli) -> Result<ExitCode> {
     let mut generated = Vec::new();
     match command {
-        Some(Command::Completions { shell }) => clap_complete::generate(shell, &mut Cli::command(), "crashdive", &mut generated),
+        Some(Command::Completions { shell }) => {
+            clap_complete::generate(shell, &mut Cli::command(), "crashdive", &mut generated)
+        }
         Some(Command::Man) => clap_mangen::Man::new(Cli::command()).render(&mut generated)?,
         Some(Command::Rules(command)) => return rules::run(command, &common),
         Some(Command::Report(mut request)) => {
@@ -91,8 +98,10 @@ impl Common {
     }
 
     fn has_color(&self) -> bool {
-        let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        self.color == ColorChoice::Always || (self.color == ColorChoice::Auto && !is_unwanted && io::stdout().is_terminal())
+        let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+        self.color == ColorChoice::Always
+            || (self.color == ColorChoice::Auto && !is_unwanted && io::stdout().is_terminal())
     }
 
     /// With no input, opens the demo. A screen pages through its input and always follows a pipe.
@@ -108,8 +117,10 @@ impl Common {
         if input.sources.is_empty() && io::stdin().is_terminal() {
             bail!("name a log, or pipe one in. Try `crashdive demo` or `crashdive --help`");
         }
-        let mut sources = Sources::locate(if input.sources.is_empty() { &stdin } else { &input.sources }, follow, &options.bus)?;
-        let (pipes, piped) = sources.open_pipes(input.save.as_deref(), &Options { follow: follow || is_screen, ..options.clone() })?;
+        let mut sources =
+            Sources::locate(if input.sources.is_empty() { &stdin } else { &input.sources }, follow, &options.bus)?;
+        let (pipes, piped) =
+            sources.open_pipes(input.save.as_deref(), &Options { follow: follow || is_screen, ..options.clone() })?;
         Ok(Opened { sources, pipes, piped, options })
     }
 }

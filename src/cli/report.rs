@@ -26,19 +26,35 @@ pub struct Request {
 
 impl Request {
     pub fn new(report: &Report) -> Self {
-        Self { format: report.format, exit_code: report.exit_code, pid: report.pid, idle_timeout: report.idle_timeout.map(Duration::from_secs) }
+        Self {
+            format: report.format,
+            exit_code: report.exit_code,
+            pid: report.pid,
+            idle_timeout: report.idle_timeout.map(Duration::from_secs),
+        }
     }
 }
 
 pub fn run(input: Option<&Input>, request: &Request, common: &Common) -> Result<ExitCode> {
     let engine = common.engine(&Config::load(common.config.as_deref())?)?;
     let Opened { sources, pipes, piped, options } = common.open(input, false)?;
-    if let [newest, others @ ..] = &sources.jobs[..] && !others.is_empty() {
+    if let [newest, others @ ..] = &sources.jobs[..]
+        && !others.is_empty()
+    {
         let names: Vec<_> = others.iter().take(20).map(|job| job.name.as_str()).collect();
-        options.bus.notice(format!("this is the newest job, {}; the folder holds {}: {}", newest.name, counted(others.len(), "other"), names.join(", ")));
+        options.bus.notice(format!(
+            "this is the newest job, {}; the folder holds {}: {}",
+            newest.name,
+            counted(others.len(), "other"),
+            names.join(", ")
+        ));
     }
     let mut session = Session::open(&sources.jobs[0], piped, engine, options.clone())?;
-    let diagnosis = if options.follow { wait_for_crash(&mut session, request, &options.bus)? } else { read_to_end(&mut session, common.redact)? };
+    let diagnosis = if options.follow {
+        wait_for_crash(&mut session, request, &options.bus)?
+    } else {
+        read_to_end(&mut session, common.redact)?
+    };
     print(render(&diagnosis, request.format, common.redact, common.has_color()))?;
     // A job that still writes to our pipe mustn't get SIGPIPE.
     options.bus.stop();
@@ -51,8 +67,13 @@ fn read_to_end(session: &mut Session, redact: bool) -> Result<Diagnosis> {
         return session.run_to_end().map(|()| session.diagnosis());
     }
     let is_remote = session.views().iter().any(|view| view.host.is_some());
-    let first_verdict = (is_remote && !redact).then(|| session.provisional()).flatten().and_then(|mut diagnosis| diagnosis.incidents.pop());
-    first_verdict.iter().for_each(|incident| super::say(&format!("provisional: {}", shorten_middle(&incident.root.headline, 200))));
+    let first_verdict = (is_remote && !redact)
+        .then(|| session.provisional())
+        .flatten()
+        .and_then(|mut diagnosis| diagnosis.incidents.pop());
+    first_verdict
+        .iter()
+        .for_each(|incident| super::say(&format!("provisional: {}", shorten_middle(&incident.root.headline, 200))));
     let (sender, receiver) = mpsc::channel();
     std::thread::scope(|scope| {
         scope.spawn(move || show_progress(&receiver));
@@ -80,7 +101,11 @@ fn show_progress(updates: &mpsc::Receiver<Vec<LogView>>) {
         }
         if started.elapsed() > Duration::from_secs(1) {
             let (scanned, expected) = LogView::progress(&views);
-            let share = if expected > scanned + (32 << 20) { format!(" of {}", byte_size(expected as f64)) } else { String::new() };
+            let share = if expected > scanned + (32 << 20) {
+                format!(" of {}", byte_size(expected as f64))
+            } else {
+                String::new()
+            };
             is_drawn = write!(io::stderr(), "\rcrashdive: read {}{share}\x1b[K", byte_size(scanned as f64)).is_ok();
         }
     }
@@ -115,7 +140,8 @@ fn wait_for_crash(session: &mut Session, request: &Request, bus: &Bus) -> Result
             }
             (diagnosis, is_stale, diagnosed_at) = (latest, false, Instant::now());
         }
-        let has_settled = |quiet: Duration| (!is_stale && grew_at.elapsed() >= quiet) || changed_at.elapsed() >= 5 * quiet;
+        let has_settled =
+            |quiet: Duration| (!is_stale && grew_at.elapsed() >= quiet) || changed_at.elapsed() >= 5 * quiet;
         if settling_time(&diagnosis).is_some_and(has_settled) {
             return Ok(diagnosis);
         }
@@ -125,7 +151,9 @@ fn wait_for_crash(session: &mut Session, request: &Request, bus: &Bus) -> Result
 /// How long a crashed job must stay quiet before its verdict is taken as final.
 fn settling_time(diagnosis: &Diagnosis) -> Option<Duration> {
     let incident = diagnosis.incidents.last().filter(|_| diagnosis.crashed())?;
-    let is_reported = incident.failures().any(|failure| failure.fate == Fate::Fatal && !matches!(failure.role, Role::Own | Role::Timeout | Role::Lost));
+    let is_reported = incident
+        .failures()
+        .any(|failure| failure.fate == Fate::Fatal && !matches!(failure.role, Role::Own | Role::Timeout | Role::Lost));
     let seconds = match incident.failures().map(|failure| failure.fate).max()? {
         _ if is_reported => 2,
         Fate::Uncaught | Fate::Fatal => 4,
@@ -139,6 +167,9 @@ fn is_running(pid: i32) -> bool {
     // SAFETY: signal 0 only asks whether the process exists.
     let exists = unsafe { libc::kill(pid, 0) } == 0 || io::Error::last_os_error().raw_os_error() == Some(libc::EPERM);
     // The script that started both the job and us can't reap it while it waits for us.
-    let is_zombie = || std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('Z')));
+    let is_zombie = || {
+        std::fs::read_to_string(format!("/proc/{pid}/stat"))
+            .is_ok_and(|stat| stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('Z')))
+    };
     exists && !is_zombie()
 }

@@ -21,7 +21,11 @@ pub fn load(named: &[PathBuf], config: &Config) -> Result<Rules> {
     for path in named.iter().chain(&usual) {
         let mut paths = vec![path.clone()];
         if path.is_dir() {
-            paths = std::fs::read_dir(path).with_context(|| path.display().to_string())?.flatten().map(|entry| entry.path()).collect();
+            paths = std::fs::read_dir(path)
+                .with_context(|| path.display().to_string())?
+                .flatten()
+                .map(|entry| entry.path())
+                .collect();
             paths.retain(|path| path.extension().is_some_and(|ending| ending == "toml"));
             paths.sort();
         }
@@ -48,9 +52,16 @@ pub fn run(command: args::Rules, common: &Common) -> Result<ExitCode> {
         }
         args::Rules::Show { id } => {
             let rules = all()?;
-            let rule = rules.all().iter().find(|rule| rule.id == id).with_context(|| format!("no rule has the id `{id}`: see `crashdive rules list`"))?;
+            let rule = rules
+                .all()
+                .iter()
+                .find(|rule| rule.id == id)
+                .with_context(|| format!("no rule has the id `{id}`: see `crashdive rules list`"))?;
             let category = rule.category.map_or(String::new(), |category| format!(", category {}", category.name()));
-            [format!("# {}:{}{category}", rule.origin.0, rule.origin.1)].into_iter().chain(rule.definition.lines().map(str::to_owned)).collect()
+            [format!("# {}:{}{category}", rule.origin.0, rule.origin.1)]
+                .into_iter()
+                .chain(rule.definition.lines().map(str::to_owned))
+                .collect()
         }
         args::Rules::Check { file } => check(&file)?,
     };
@@ -65,7 +76,10 @@ fn check(path: &Path) -> Result<Vec<String>> {
         if let Some(mistake) = try_samples(rule, &engine) {
             bail!("{}:{}: rule `{}`: {mistake}", rule.origin.0, rule.origin.1, rule.id);
         }
-        lines.extend((rule.sample.is_none() || rule.near_miss.is_none()).then(|| format!("`{}` lacks a sample or a near miss, so it is not fully tried", rule.id)));
+        lines.extend(
+            (rule.sample.is_none() || rule.near_miss.is_none())
+                .then(|| format!("`{}` lacks a sample or a near miss, so it is not fully tried", rule.id)),
+        );
     }
     lines.push(format!("{}: {} ok", path.display(), counted(rules.len(), "rule")));
     Ok(lines)
@@ -77,17 +91,29 @@ fn try_samples(rule: &Rule, engine: &Engine) -> Option<&'static str> {
     let fires = |log: &String| {
         let diagnosis = engine.diagnose_text(log.as_bytes());
         if rule.title.is_some() {
-            return diagnosis.incidents.iter().flat_map(|incident| &incident.suggestions).any(|suggestion| suggestion.id == rule.id);
+            return diagnosis
+                .incidents
+                .iter()
+                .flat_map(|incident| &incident.suggestions)
+                .any(|suggestion| suggestion.id == rule.id);
         }
-        let mut failures = diagnosis.incidents.iter().flat_map(|incident| incident.failures()).chain(&diagnosis.handled);
+        let mut failures =
+            diagnosis.incidents.iter().flat_map(|incident| incident.failures()).chain(&diagnosis.handled);
         failures.any(|failure| {
-            let whole = Subject { headline: &failure.headline, message: &failure.message, stacks: &failure.stacks, reads_message: false };
+            let whole = Subject {
+                headline: &failure.headline,
+                message: &failure.message,
+                stacks: &failure.stacks,
+                reads_message: false,
+            };
             let mut subjects = failure.causes.iter().map(|cause| Subject::line(&cause.text)).chain([whole]);
             subjects.any(|subject| rules.signature(&subject).is_some_and(|id| rules[id].id == rule.id))
         })
     };
     if rule.sample.as_ref().is_some_and(|sample| !fires(sample)) {
-        return Some("it doesn't match its sample, read as a whole log (a line that is no exception needs `line` and `role`)");
+        return Some(
+            "it doesn't match its sample, read as a whole log (a line that is no exception needs `line` and `role`)",
+        );
     }
     rule.near_miss.as_ref().is_some_and(fires).then_some("it matches its near miss")
 }
@@ -97,7 +123,13 @@ mod tests {
     #[test]
     fn every_built_in_rule_matches_its_sample_and_not_its_near_miss() {
         let engine = crate::testing::engine();
-        let wrong: Vec<_> = engine.knowledge.rules.all().iter().filter_map(|rule| Some((&rule.id, super::try_samples(rule, engine)?))).collect();
+        let wrong: Vec<_> = engine
+            .knowledge
+            .rules
+            .all()
+            .iter()
+            .filter_map(|rule| Some((&rule.id, super::try_samples(rule, engine)?)))
+            .collect();
         assert!(wrong.is_empty(), "{wrong:#?}");
     }
 }

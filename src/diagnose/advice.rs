@@ -9,20 +9,36 @@ use crate::text::{byte_size, duration, regex};
 
 const MOST_SUGGESTIONS: usize = 4;
 
-/// `signature` is the rule that classified the root, or its cause.
+/// `signature` is the rule that classified the root's cause line, or else the root.
 pub fn advise(case: &mut Case, signature: Option<RuleId>, rules: &Rules) {
     let mut values = values(case);
     let root = &case.incident.root;
-    let mut subject = Subject { headline: &root.headline, message: &root.message, stacks: &root.stacks, reads_message: false };
+    let mut subject =
+        Subject { headline: &root.headline, message: &root.message, stacks: &root.stacks, reads_message: false };
     subject.reads_message = rules.points_onward(&subject);
-    let subjects: Vec<_> = root.causes.iter().map(|cause| (Subject::line(&cause.text), cause.clone())).chain([(subject, root.evidence())]).collect();
+    let subjects: Vec<_> = root
+        .causes
+        .iter()
+        .map(|cause| (Subject::line(&cause.text), cause.clone()))
+        .chain([(subject, root.evidence())])
+        .collect();
 
-    let apply = |rule: &Rule, values: &Values| subjects.iter().find_map(|(subject, evidence)| suggest(rule, subject, evidence, values, case, rules));
+    let apply = |rule: &Rule, values: &Values| {
+        subjects.iter().find_map(|(subject, evidence)| suggest(rule, subject, evidence, values, case, rules))
+    };
     let advising = || rules.all().iter().filter(|rule| rule.title.is_some());
     let is_general = |rule: &Rule| rule.text.is_empty() && rule.frames.is_empty() && rule.is_builtin();
-    // A built-in signature advises only on a root of its own kind, whatever else the message quotes.
-    let fits = |rule: &Rule| !rule.is_builtin() || rule.category.is_none_or(|category| category == root.category);
-    let mut found: Vec<_> = advising().filter(|rule| !is_general(rule) && fits(rule)).filter_map(|rule| Some((rule, apply(rule, &values)?))).collect();
+    // Built-in rules advise only on a root of their own kind, whatever else the message quotes.
+    let is_signature = |rule: &Rule| signature.is_some_and(|id| rules[id].id == rule.id);
+    let fits = |rule: &Rule| {
+        !rule.is_builtin()
+            || is_signature(rule)
+            || (rule.role.is_none() && rule.category.is_none_or(|category| category == root.category))
+    };
+    let mut found: Vec<_> = advising()
+        .filter(|rule| !is_general(rule) && fits(rule))
+        .filter_map(|rule| Some((rule, apply(rule, &values)?)))
+        .collect();
     found.sort_by_key(|(rule, suggestion)| (rule.is_builtin(), suggestion.confidence));
     if !found.is_empty() {
         values.insert("known".into(), "yes".into());
@@ -39,7 +55,14 @@ pub fn advise(case: &mut Case, signature: Option<RuleId>, rules: &Rules) {
     incident.suggestions = found.into_iter().map(|(_, suggestion)| suggestion).collect();
 }
 
-fn suggest(rule: &Rule, subject: &Subject, evidence: &Evidence, known: &Values, case: &Case, rules: &Rules) -> Option<Suggestion> {
+fn suggest(
+    rule: &Rule,
+    subject: &Subject,
+    evidence: &Evidence,
+    known: &Values,
+    case: &Case,
+    rules: &Rules,
+) -> Option<Suggestion> {
     let found = rule.matches(subject)?;
     let (mut values, mut evidence) = (known.clone(), vec![evidence.clone()]);
     rule.pattern.iter().zip(&found).for_each(|(pattern, found)| capture(pattern, found, &mut values));
@@ -52,14 +75,24 @@ fn suggest(rule: &Rule, subject: &Subject, evidence: &Evidence, known: &Values, 
     if !rule.when.iter().all(|condition| condition.holds(&values)) {
         return None;
     }
-    let steps = rules.steps(rule).filter(|(outer, step)| outer.when.iter().chain(&step.when).all(|condition| condition.holds(&values)));
+    let steps = rules
+        .steps(rule)
+        .filter(|(outer, step)| outer.when.iter().chain(&step.when).all(|condition| condition.holds(&values)));
     let steps = steps.filter_map(|(_, step)| {
         let command = step.command.as_ref().map_or(Some(None), |command| fill_command(command, &values).map(Some))?;
         Some(Step { text: fill_text(step.text.as_ref()?, &values), command }).filter(|step| !step.text.is_empty())
     });
     let text = |template: &Option<String>| fill_text(template.as_deref().unwrap_or_default(), &values);
     let title = Some(text(&rule.title)).filter(|title| !title.is_empty()).unwrap_or_else(|| rule.id.clone());
-    Some(Suggestion { id: rule.id.clone(), title, why: text(&rule.why), confidence: rule.confidence, steps: steps.collect(), evidence, links: rule.link.iter().cloned().collect() })
+    Some(Suggestion {
+        id: rule.id.clone(),
+        title,
+        why: text(&rule.why),
+        confidence: rule.confidence,
+        steps: steps.collect(),
+        evidence,
+        links: rule.link.iter().cloned().collect(),
+    })
 }
 
 fn capture(pattern: &Pattern, found: &Found, values: &mut Values) {
@@ -75,9 +108,15 @@ fn values(case: &Case) -> Values {
     let mut values = vec![
         ("category", Some(root.category.name().to_owned())),
         ("ranks", ranks.map(|ranks| ranks.named())),
-        ("one_rank", only_rank.clone().filter(|_| incident.world_size.is_some() && !incident.fallout_ranks().is_empty())),
+        (
+            "one_rank",
+            only_rank.clone().filter(|_| incident.world_size.is_some() && !incident.fallout_ranks().is_empty()),
+        ),
         ("rank", only_rank),
-        ("all_ranks", incident.world_size.filter(|&size| size as usize == root.ranks.len()).map(|size| size.to_string())),
+        (
+            "all_ranks",
+            incident.world_size.filter(|&size| size as usize == root.ranks.len()).map(|size| size.to_string()),
+        ),
         ("host", root.hosts.first().filter(|_| root.hosts.len() == 1).map(ToString::to_string)),
         ("frame", root.user_frame.as_ref().map(|frame| frame.location())),
         ("function", root.user_frame.as_ref().and_then(|frame| frame.name()).map(str::to_owned)),
@@ -94,8 +133,13 @@ fn values(case: &Case) -> Values {
     ];
     if let Some(memory) = &incident.memory {
         values.push(("memory", Some(memory::verdict(memory).to_owned())));
-        let sizes = [memory.request, memory.total, memory.free, memory.allocated, memory.unused, memory.outside, memory.others];
-        values.extend(["request", "total", "free", "allocated", "unused", "outside", "others"].into_iter().zip(sizes.map(|size| Some(byte_size(size)))));
+        let sizes =
+            [memory.request, memory.total, memory.free, memory.allocated, memory.unused, memory.outside, memory.others];
+        values.extend(
+            ["request", "total", "free", "allocated", "unused", "outside", "others"]
+                .into_iter()
+                .zip(sizes.map(|size| Some(byte_size(size)))),
+        );
     }
     let mut values: Values = values.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
     environment::add_values(case.facts, &root.message, &mut values);
@@ -104,6 +148,7 @@ fn values(case: &Case) -> Values {
 
 /// The headline without the paths and numbers that are this job's own.
 fn search_words(headline: &str) -> String {
-    let words = headline.split_whitespace().filter(|word| !word.contains(['/', '\\']) && !regex!(r"(?-u)\b[0-9]").is_match(word));
+    let words =
+        headline.split_whitespace().filter(|word| !word.contains(['/', '\\']) && !regex!(r"\b[0-9]").is_match(word));
     words.take(16).collect::<Vec<_>>().join(" ")
 }

@@ -52,20 +52,38 @@ impl Collectives {
 
     /// An all-gather's output holds one input from each member.
     pub fn group_size(&self) -> Option<u32> {
-        let gathers = self.timeouts.keys().filter(|(group, operation)| group.is_none() && operation.name.contains("ALLGATHER"));
-        gathers.filter_map(|(_, operation)| operation.elements_out?.checked_div(operation.elements_in?)?.try_into().ok()).max()
+        let gathers =
+            self.timeouts.keys().filter(|(group, operation)| group.is_none() && operation.name.contains("ALLGATHER"));
+        gathers
+            .filter_map(|(_, operation)| operation.elements_out?.checked_div(operation.elements_in?)?.try_into().ok())
+            .max()
     }
 
     pub fn explain(&self, root: &Failure, roll: &Roll) -> Hang {
         let group = self.timeouts.iter().min_by_key(|(_, (_, at))| *at).map(|((group, _), _)| group);
-        let mut stuck: Vec<_> = self.timeouts.iter().filter(|((other, _), _)| Some(other) == group).map(|((_, operation), (ranks, at))| (operation, ranks, *at)).collect();
+        let mut stuck: Vec<_> = self
+            .timeouts
+            .iter()
+            .filter(|((other, _), _)| Some(other) == group)
+            .map(|((_, operation), (ranks, at))| (operation, ranks, *at))
+            .collect();
         stuck.sort_by_key(|(_, ranks, _)| std::cmp::Reverse(ranks.len()));
         let mut hang = Hang { operation: stuck.first().map(|(operation, ..)| (*operation).clone()), ..Hang::default() };
         if let Some((&(main, majority, _), others)) = stuck.split_first() {
             hang.compare(main, majority, others);
-            let behind = self.enqueued.iter().filter(|((other, sequence), _)| Some(other) == group && Some(*sequence) < main.sequence);
+            let behind = self
+                .enqueued
+                .iter()
+                .filter(|((other, sequence), _)| Some(other) == group && Some(*sequence) < main.sequence);
             for ((_, sequence), (ranks, at)) in behind.filter(|(_, (ranks, _))| !ranks.overlaps(majority)) {
-                hang.accuse(ranks, format!("last started collective {sequence}, while the others wait in {}", main.sequence.unwrap_or(0)), Some(*at));
+                hang.accuse(
+                    ranks,
+                    format!(
+                        "last started collective {sequence}, while the others wait in {}",
+                        main.sequence.unwrap_or(0)
+                    ),
+                    Some(*at),
+                );
             }
         }
         if hang.suspects.is_empty() && hang.mismatch.is_none() {
@@ -95,10 +113,17 @@ impl Hang {
     fn compare(&mut self, main: &Operation, majority: &Ranks, others: &[(&Operation, &Ranks, Place)]) {
         // These differ between ranks by design.
         let is_pairwise = |operation: &Operation| matches!(operation.name.as_str(), "SEND" | "RECV" | "COALESCED");
-        let describe = |operation: &Operation| operation.elements_in.map_or(operation.name.clone(), |count| format!("{} of {count} elements", operation.name));
+        let describe = |operation: &Operation| {
+            operation
+                .elements_in
+                .map_or(operation.name.clone(), |count| format!("{} of {count} elements", operation.name))
+        };
         let odd_count: usize = others.iter().map(|(_, ranks, _)| ranks.len()).sum();
-        for &(odd, ranks, at) in others.iter().filter(|(odd, ranks, _)| !is_pairwise(odd) && !is_pairwise(main) && !ranks.overlaps(majority)) {
-            let differs = odd.name != main.name || (odd.elements_in != main.elements_in && !odd.name.contains("ALLTOALL"));
+        for &(odd, ranks, at) in
+            others.iter().filter(|(odd, ranks, _)| !is_pairwise(odd) && !is_pairwise(main) && !ranks.overlaps(majority))
+        {
+            let differs =
+                odd.name != main.name || (odd.elements_in != main.elements_in && !odd.name.contains("ALLTOALL"));
             let why = if odd.sequence == main.sequence && differs {
                 let why = format!("called {} where {} called {}", describe(odd), majority.named(), describe(main));
                 self.mismatch.get_or_insert(format!("At the same point, {} {why}", ranks.named()));
@@ -115,12 +140,20 @@ impl Hang {
     }
 
     fn look_elsewhere(&mut self, root: &Failure, roll: &Roll, is_whole_world: bool) {
-        let named = root.message.contains("monitoredBarrier").then(|| regex!(r"Ranks? ([0-9, ]+) failed to pass").captures(&root.message)).flatten();
+        let named = root
+            .message
+            .contains("monitoredBarrier")
+            .then(|| regex!(r"Ranks? (?<ranks>[0-9, ]+) failed to pass").find(&root.message)?.get("ranks"))
+            .flatten();
         if let Some(named) = named {
-            return self.accuse(&Ranks::parse(&named[1]), "failed to pass a monitored barrier".into(), Some(root.at));
+            return self.accuse(&Ranks::parse(named), "failed to pass a monitored barrier".into(), Some(root.at));
         }
         if let Some((odd, place)) = odd_stack(roll.dumps, roll.spoke) {
-            return self.accuse(&odd.ranks, format!("stands at {place}, apart from the others"), odd.stack.frames.last().map(|frame| frame.at));
+            return self.accuse(
+                &odd.ranks,
+                format!("stands at {place}, apart from the others"),
+                odd.stack.frames.last().map(|frame| frame.at),
+            );
         }
         let silent = roll.world.without(roll.spoke);
         // Many silent ranks mean missing logs, or a launcher that killed them before they could speak.

@@ -6,7 +6,14 @@ use crate::model::{Basis, Fact, version_numbers};
 use crate::rules::Values;
 
 /// Each CUDA release's oldest driver. From CUDA 11 only the major version sets a hard floor.
-const DRIVER_FLOORS: [(&[u64], &str); 6] = [(&[13], "580"), (&[12], "525.60"), (&[11], "450.80"), (&[10, 2], "440.33"), (&[10, 1], "418.39"), (&[10, 0], "410.48")];
+const DRIVER_FLOORS: [(&[u64], &str); 6] = [
+    (&[13], "580"),
+    (&[12], "525.60"),
+    (&[11], "450.80"),
+    (&[10, 2], "440.33"),
+    (&[10, 1], "418.39"),
+    (&[10, 0], "410.48"),
+];
 
 /// Parts of GPU names, their compute capability, and the first CUDA that supports it. The first match counts.
 const GPUS: [(&[&str], &str, &[u64]); 14] = [
@@ -32,16 +39,26 @@ fn best<'a>(facts: &'a [Fact], key: &str) -> Option<&'a Fact> {
 }
 
 fn cuda_build(facts: &[Fact]) -> Option<&Fact> {
-    facts.iter().filter(|fact| fact.key == "cuda" && fact.kind.as_deref() == Some("build")).min_by_key(|fact| fact.basis)
+    facts
+        .iter()
+        .filter(|fact| fact.key == "cuda" && fact.kind.as_deref() == Some("build"))
+        .min_by_key(|fact| fact.basis)
 }
 
 fn known_gpu(name: &str) -> Option<(&'static str, &'static [u64])> {
-    GPUS.iter().find(|(parts, ..)| crate::text::contains_any(name, parts)).map(|&(_, capability, cuda)| (capability, cuda))
+    GPUS.iter()
+        .find(|(parts, ..)| crate::text::contains_any(name, parts))
+        .map(|&(_, capability, cuda)| (capability, cuda))
 }
 
 /// A capability as printed, which beats the table of names. `sm_120` is 12.0.
 fn capability(facts: &[Fact]) -> Option<String> {
-    let printed = best(facts, "capability").map(|fact| fact.value.strip_prefix("sm_").and_then(sm_version).map_or(fact.value.clone(), |(major, minor)| format!("{major}.{minor}")));
+    let printed = best(facts, "capability").map(|fact| {
+        fact.value
+            .strip_prefix("sm_")
+            .and_then(sm_version)
+            .map_or(fact.value.clone(), |(major, minor)| format!("{major}.{minor}"))
+    });
     printed.or_else(|| Some(known_gpu(&best(facts, "gpu")?.value)?.0.to_owned()))
 }
 
@@ -56,8 +73,13 @@ fn problems(facts: &[Fact]) -> Vec<Problem> {
     let mut problems = Vec::new();
     problems.extend(old_driver(facts).map(|words| ("old_driver", "driver", words)));
     problems.extend(unsupported_gpu(facts).map(|words| ("unsupported_gpu", "gpu", words)));
-    let models: BTreeSet<_> = facts.iter().filter(|fact| fact.key == "gpu").map(|fact| fact.value.trim_start_matches("NVIDIA ")).collect();
-    let models: Vec<_> = models.iter().copied().filter(|model| !models.iter().any(|longer| longer != model && longer.starts_with(model))).collect();
+    let models: BTreeSet<_> =
+        facts.iter().filter(|fact| fact.key == "gpu").map(|fact| fact.value.trim_start_matches("NVIDIA ")).collect();
+    let models: Vec<_> = models
+        .iter()
+        .copied()
+        .filter(|model| !models.iter().any(|longer| longer != model && longer.starts_with(model)))
+        .collect();
     if models.len() > 1 {
         problems.push(("mixed_gpus", "gpu", format!("This run mixes GPU models: {}", models.join(", "))));
     }
@@ -71,7 +93,8 @@ fn problems(facts: &[Fact]) -> Vec<Problem> {
 fn old_driver(facts: &[Fact]) -> Option<String> {
     let build = cuda_build(facts)?;
     let (_, floor) = DRIVER_FLOORS.iter().find(|(cuda, _)| version_numbers(&build.value).starts_with(cuda))?;
-    let driver = facts.iter().find(|fact| fact.key == "driver" && version_numbers(&fact.value) < version_numbers(floor))?;
+    let driver =
+        facts.iter().find(|fact| fact.key == "driver" && version_numbers(&fact.value) < version_numbers(floor))?;
     Some(format!("CUDA {} needs driver {floor} or later, and this is {}", build.value, driver.value))
 }
 
@@ -82,24 +105,32 @@ fn unsupported_gpu(facts: &[Fact]) -> Option<String> {
         // Code for X.y runs on X.z when z is at least y.
         let mut targets = built.value.split(' ').filter_map(|name| sm_version(name.strip_prefix("sm_")?));
         let is_served = targets.any(|target| target.0 == major && target.1 <= minor);
-        return (!is_served).then(|| format!("{} is sm_{major}{minor}, and this build has only {}", gpu.value, built.value));
+        return (!is_served)
+            .then(|| format!("{} is sm_{major}{minor}, and this build has only {}", gpu.value, built.value));
     }
     let (build, (_, first_cuda)) = (cuda_build(facts)?, known_gpu(&gpu.value)?);
     let version = version_numbers(&build.value);
     // 8.6 and 8.9 run the code for 8.0.
     let needed = if major == 8 { &[11, 0][..] } else { first_cuda };
     let is_dropped = version.first() >= Some(&13) && (major, minor) < (7, 5);
-    (version.as_slice() < needed || is_dropped).then(|| format!("{} is sm_{major}{minor}, which builds for CUDA {} don't support", gpu.value, build.value))
+    (version.as_slice() < needed || is_dropped)
+        .then(|| format!("{} is sm_{major}{minor}, which builds for CUDA {} don't support", gpu.value, build.value))
 }
 
 /// Two hosts, or two reports of installed packages, that give different versions.
 fn disagreement(facts: &[Fact], key: &str) -> Option<String> {
     let of_key: Vec<_> = facts.iter().filter(|fact| fact.key == key && fact.basis != Basis::Path).collect();
     let first = of_key.iter().min_by_key(|fact| fact.basis)?;
-    let differs = |other: &Fact| version_numbers(&first.value).iter().zip(version_numbers(&other.value)).any(|(a, b)| *a != b);
-    let is_comparable = |other: &Fact| (other.host.is_some() && first.host.is_some() && other.host != first.host) || other.at.log != first.at.log || (key == "torch" && other.basis == Basis::Report);
+    let differs =
+        |other: &Fact| version_numbers(&first.value).iter().zip(version_numbers(&other.value)).any(|(a, b)| *a != b);
+    let is_comparable = |other: &Fact| {
+        (other.host.is_some() && first.host.is_some() && other.host != first.host)
+            || other.at.log != first.at.log
+            || (key == "torch" && other.basis == Basis::Report)
+    };
     let other = of_key.iter().find(|other| differs(other) && is_comparable(other))?;
-    let describe = |fact: &Fact| fact.host.as_ref().map_or(fact.value.clone(), |host| format!("{} on {host}", fact.value));
+    let describe =
+        |fact: &Fact| fact.host.as_ref().map_or(fact.value.clone(), |host| format!("{} on {host}", fact.value));
     Some(format!("This run has {key} {} and {}", describe(first), describe(other)))
 }
 
@@ -111,18 +142,24 @@ fn mismatched_vision(facts: &[Fact]) -> Option<String> {
         [2, minor @ 0..100, ..] => minor + 15,
         _ => return None,
     };
-    (!version_numbers(&vision.value).starts_with(&[0, wanted])).then(|| format!("torch {} goes with torchvision 0.{wanted}, not {}", torch.value, vision.value))
+    (!version_numbers(&vision.value).starts_with(&[0, wanted]))
+        .then(|| format!("torch {} goes with torchvision 0.{wanted}, not {}", torch.value, vision.value))
 }
 
 /// Flags the facts of one run.
 pub fn flag(facts: &mut [Fact]) {
     for (_, key, words) in problems(facts) {
-        facts.iter_mut().filter(|fact| fact.key == key && fact.basis != Basis::Path).for_each(|fact| _ = fact.warning.get_or_insert(words.clone()));
+        facts
+            .iter_mut()
+            .filter(|fact| fact.key == key && fact.basis != Basis::Path)
+            .for_each(|fact| _ = fact.warning.get_or_insert(words.clone()));
     }
 }
 
 pub fn add_values(facts: &[Fact], message: &str, values: &mut Values) {
-    for key in ["python", "torch", "cudnn", "nccl", "driver", "gpu", "os", "CUDA_LAUNCH_BLOCKING", "PYTORCH_CUDA_ALLOC_CONF"] {
+    for key in
+        ["python", "torch", "cudnn", "nccl", "driver", "gpu", "os", "CUDA_LAUNCH_BLOCKING", "PYTORCH_CUDA_ALLOC_CONF"]
+    {
         values.extend(best(facts, key).map(|fact| (key.to_owned(), fact.value.clone())));
     }
     // This wording of the out-of-memory message ended with 2.0.

@@ -6,7 +6,7 @@ use super::collectives::Collectives;
 use super::group::{Groups, Numbering};
 use super::unwrap::Identity;
 use crate::limits::Reached;
-use crate::model::{Fate, Ranks, Role, Time};
+use crate::model::{Category, Fate, Ranks, Role, StackKind, Time};
 use crate::parse::{Event, RankBasis, Sighting, Status};
 use crate::rules::Rules;
 
@@ -23,6 +23,7 @@ pub struct Episode {
     pub is_reported: bool,
     /// It holds a cause line, whose exception may still be far off.
     pub has_clue: bool,
+    pub has_ranks: bool,
     pub latest: Option<Time>,
     last_group: Option<usize>,
 }
@@ -75,7 +76,9 @@ impl Episode {
         // A stack with no message of its own belongs to the failure just before it.
         if let Some(index) = self.last_group.filter(|_| sighting.links[identity.link].headline.is_empty()) {
             let group = &mut self.groups.all[index];
-            if group.failure.role < Role::Wrapper && (sighting.fate == Fate::Hint || sighting.copies > 1 || group.stacks().any(|stack| stack.partial)) {
+            if group.failure.role < Role::Wrapper
+                && (sighting.fate == Fate::Hint || sighting.copies > 1 || group.stacks().any(|stack| stack.partial))
+            {
                 return group.add_stacks(sighting, identity.link);
             }
         }
@@ -83,13 +86,23 @@ impl Episode {
             self.note_exit(&sighting, status, &mut identity);
         }
         let rule = identity.rule.map(|rule| &rules[rule]);
-        let is_scheduler = sighting.fate == Fate::Fatal && rule.is_some_and(|rule| rule.line.is_some()) && matches!(identity.role, Role::Evicted | Role::Signalled | Role::Wrapper);
+        // A destructor aborts when it meets the sticky error of a kernel that had already failed.
+        let is_abort = sighting.fate == Fate::Fatal
+            && sighting.links[0].stacks.first().is_none_or(|stack| stack.kind == StackKind::Native);
+        if is_abort && rule.is_some_and(|rule| rule.category == Some(Category::GpuKernel)) {
+            self.confirm_logged_errors();
+        }
+        let is_scheduler = sighting.fate == Fate::Fatal
+            && rule.is_some_and(|rule| rule.line.is_some())
+            && matches!(identity.role, Role::Evicted | Role::Signalled | Role::Wrapper);
         self.launcher.is_killing_all |= is_scheduler;
-        self.is_reported |= is_scheduler || (identity.role == Role::Fault && sighting.fate == Fate::Fatal && sighting.links[0].stacks.is_empty());
+        self.is_reported |= is_scheduler
+            || (identity.role == Role::Fault && sighting.fate == Fate::Fatal && sighting.links[0].stacks.is_empty());
         self.has_clue |= rule.is_some_and(|rule| !rule.explains.is_empty());
         if identity.role != Role::Harmless {
             self.severity = self.severity.max(Some(sighting.fate));
         }
+        self.has_ranks |= sighting.ranks.is_some();
         self.latest = sighting.time.or(self.latest);
         self.last_group = self.groups.add(sighting, identity, rules, reached);
     }
@@ -106,9 +119,19 @@ impl Episode {
         }
         // Every layer reports the same exit in its own words.
         identity.key = std::hash::BuildHasher::hash_one(&foldhash::fast::FixedState::default(), (status, is_cleanup));
+        if status.follows_an_error() {
+            self.confirm_logged_errors();
+        }
+    }
+
+    /// A process has ended in a way that needs an earlier error to explain it.
+    fn confirm_logged_errors(&mut self) {
         let groups = &mut self.groups.all;
-        if status.follows_an_error() && !groups.iter().any(|group| group.failure.role == Role::Own && group.is_decisive()) {
-            groups.iter_mut().filter(|group| group.failure.fate == Fate::Caught).for_each(|group| group.is_confirmed = true);
+        if !groups.iter().any(|group| group.failure.role == Role::Own && group.is_decisive()) {
+            groups
+                .iter_mut()
+                .filter(|group| group.failure.fate == Fate::Caught)
+                .for_each(|group| group.is_confirmed = true);
         }
     }
 

@@ -27,7 +27,8 @@ struct Noise {
     sample: String,
 }
 
-static TABLE: LazyLock<Table> = LazyLock::new(|| toml::from_str(include_str!("frames.toml")).expect("a valid built-in table"));
+static TABLE: LazyLock<Table> =
+    LazyLock::new(|| toml::from_str(include_str!("frames.toml")).expect("a valid built-in table"));
 
 /// The user's own choices. Each entry is a package's or a library's name, or a part of a path.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -52,13 +53,23 @@ impl FrameRules {
             let is_python = stack.kind == StackKind::Python;
             for frame in &mut stack.frames {
                 let (path, owner) = (path_of(frame), frame_owner(frame));
-                let is_listed = |list: &[String]| list.iter().any(|entry| Some(entry) == owner.as_ref() || (entry.contains('/') && path.contains(entry.as_str())));
-                let is_own = is_python && (!is_library(&path) || package(&path).is_some_and(|name| own_packages.iter().any(|own| own == name)));
+                let is_listed = |list: &[String]| {
+                    list.iter().any(|entry| {
+                        Some(entry) == owner.as_ref() || (entry.contains('/') && path.contains(entry.as_str()))
+                    })
+                };
+                let is_own = is_python
+                    && (!is_library(&path)
+                        || package(&path).is_some_and(|name| own_packages.iter().any(|own| own == name)));
                 frame.is_user = is_listed(&self.0.mine) || (is_own && !is_listed(&self.0.not_mine));
                 frame.is_noise = is_listed(&self.0.hide) || (!frame.is_user && is_noise(frame, &path, is_python));
             }
             // Where Python stopped is always worth a row, unless it is only passing an error on.
-            if let Some(last) = stack.frames.last_mut().filter(|last| is_python && !matches!(last.name(), Some("reraise" | "join" | "launch_agent"))) {
+            if let Some(last) = stack
+                .frames
+                .last_mut()
+                .filter(|last| is_python && !matches!(last.name(), Some("reraise" | "join" | "launch_agent")))
+            {
                 last.is_noise &= frame_owner(last).is_some_and(|owner| self.0.hide.contains(&owner));
             }
         }
@@ -78,7 +89,9 @@ fn package(path: &str) -> Option<&str> {
 
 fn is_library(path: &str) -> bool {
     // py-spy and Cython print paths from the package's root.
-    let shortened_root = path[1..].split_once('/').is_some_and(|(root, _)| matches!(root, "torch" | "tqdm" | "numpy" | "pandas" | "multiprocessing"));
+    let shortened_root = path[1..]
+        .split_once('/')
+        .is_some_and(|(root, _)| matches!(root, "torch" | "tqdm" | "numpy" | "pandas" | "multiprocessing"));
     let is_cell = contains_any(path, &["<ipython-input", "/ipykernel_"]);
     let is_script = path.contains("/bin/") && !base_name(path).contains('.');
     !is_cell && (shortened_root || is_script || contains_any(path, &TABLE.library_paths))
@@ -87,14 +100,26 @@ fn is_library(path: &str) -> bool {
 /// Installed packages that are the user's project: the one that the program started in, or one that
 /// is named like the folder of their script.
 fn own_packages(stacks: &[Stack]) -> Vec<String> {
-    let paths: Vec<_> = stacks.iter().rev().filter(|stack| stack.kind == StackKind::Python).flat_map(|stack| &stack.frames).map(path_of).collect();
+    let paths: Vec<_> = stacks
+        .iter()
+        .rev()
+        .filter(|stack| stack.kind == StackKind::Python)
+        .flat_map(|stack| &stack.frames)
+        .map(path_of)
+        .collect();
     let scripts: Vec<_> = paths.iter().filter(|path| !is_library(path)).collect();
-    let mut unknown = paths.iter().filter_map(|path| package(path)).filter(|name| !TABLE.frameworks.iter().any(|known| wildcard_match(known, name)));
+    let mut unknown = paths
+        .iter()
+        .filter_map(|path| package(path))
+        .filter(|name| !TABLE.frameworks.iter().any(|known| wildcard_match(known, name)));
     let started_here = paths.first().is_some_and(|first| first.contains("/bin/") || first.contains("runpy"));
     if scripts.is_empty() {
         return unknown.next().filter(|_| started_here).map(str::to_owned).into_iter().collect();
     }
-    unknown.filter(|name| scripts.iter().any(|script| script.replace('-', "_").contains(&format!("/{name}/")))).map(str::to_owned).collect()
+    unknown
+        .filter(|name| scripts.iter().any(|script| script.replace('-', "_").contains(&format!("/{name}/"))))
+        .map(str::to_owned)
+        .collect()
 }
 
 /// For a frame that got its name after the diagnosis.
@@ -127,7 +152,9 @@ mod tests {
     /// Marks frames written as `PATH FUNCTION`, or as a bare native symbol.
     fn marked(settings: FrameSettings, frames: &[&str]) -> Vec<Frame> {
         let frame = |text: &&str| match text.split_once(".py ") {
-            Some((path, name)) => Frame { file: Some(format!("{path}.py").into()), function: Some(name.into()), ..Frame::default() },
+            Some((path, name)) => {
+                Frame { file: Some(format!("{path}.py").into()), function: Some(name.into()), ..Frame::default() }
+            }
             None => Frame { function: Some((*text).into()), ..Frame::default() },
         };
         let kind = if frames[0].contains(".py ") { StackKind::Python } else { StackKind::Native };
@@ -150,22 +177,35 @@ mod tests {
 
     #[test]
     fn frames_that_tell_the_story_stay() {
-        for name in ["c10d::Reducer::~Reducer()", "c10::cuda::CUDACachingAllocator::raw_delete(void*)", "Py_FinalizeEx", "log(c10::Error::Error const&)", "/app/module.py __call__"] {
+        for name in [
+            "c10d::Reducer::~Reducer()",
+            "c10::cuda::CUDACachingAllocator::raw_delete(void*)",
+            "Py_FinalizeEx",
+            "log(c10::Error::Error const&)",
+            "/app/module.py __call__",
+        ] {
             assert!(!marked(FrameSettings::default(), &[name])[0].is_noise, "{name}");
         }
     }
 
     #[test]
     fn an_installed_project_is_the_users() {
-        let installed = ["/env/lib/python3.12/runpy.py _run_code", "/env/site-packages/lm/cli.py main", "/env/site-packages/einops/x.py f", "/env/site-packages/torch/x.py f"];
+        let installed = [
+            "/env/lib/python3.12/runpy.py _run_code",
+            "/env/site-packages/lm/cli.py main",
+            "/env/site-packages/einops/x.py f",
+            "/env/site-packages/torch/x.py f",
+        ];
         assert_eq!(users(FrameSettings::default(), &installed), [false, true, false, false]);
-        let beside = ["/work/lm/train.py main", "/env/site-packages/lm/net.py f", "/work/transformers/src/transformers/x.py f"];
+        let beside =
+            ["/work/lm/train.py main", "/env/site-packages/lm/net.py f", "/work/transformers/src/transformers/x.py f"];
         assert_eq!(users(FrameSettings::default(), &beside), [true, true, false]);
     }
 
     #[test]
     fn config_overrides_the_choice() {
-        let settings = FrameSettings { mine: vec!["timm".into()], not_mine: vec!["/Megatron-LM/".into()], hide: Vec::new() };
+        let settings =
+            FrameSettings { mine: vec!["timm".into()], not_mine: vec!["/Megatron-LM/".into()], hide: Vec::new() };
         assert_eq!(users(settings, &["/w/Megatron-LM/x.py f", "/env/site-packages/timm/x.py f"]), [false, true]);
     }
 }

@@ -78,8 +78,10 @@ impl RankBook {
 impl Group {
     fn new(sighting: &Sighting, identity: Identity, rules: &Rules) -> Self {
         let link = &sighting.links[identity.link];
-        let headline = if link.headline.is_empty() { "(a stack whose error message is missing)" } else { &link.headline };
-        let is_native = sighting.links[0].stacks.iter().all(|stack| stack.kind == StackKind::Native) && !sighting.links[0].stacks.is_empty();
+        let headline =
+            if link.headline.is_empty() { "(a stack whose error message is missing)" } else { &link.headline };
+        let is_native = sighting.links[0].stacks.iter().all(|stack| stack.kind == StackKind::Native)
+            && !sighting.links[0].stacks.is_empty();
         let unknown = if is_native { Category::NativeCrash } else { Category::Code };
         let failure = Failure {
             headline: shorten_middle(headline, limits::HEADLINE_CHARS).into_owned(),
@@ -98,7 +100,17 @@ impl Group {
             category: identity.rule.and_then(|rule| rules[rule].category).unwrap_or(unknown),
         };
         let (rule, key) = (identity.rule, identity.key);
-        Self { failure, rule, cause_rule: None, exit: sighting.exit, is_confirmed: false, prelude: None, key, ranks: RankBook::default(), variants: Vec::new() }
+        Self {
+            failure,
+            rule,
+            cause_rule: None,
+            exit: sighting.exit,
+            is_confirmed: false,
+            prelude: None,
+            key,
+            ranks: RankBook::default(),
+            variants: Vec::new(),
+        }
     }
 
     fn add(&mut self, sighting: Sighting, root: usize) {
@@ -124,7 +136,10 @@ impl Group {
         links[..root + later].rotate_left(root);
         let is_chain = links.len() > 1;
         let stacks = || links.iter().flat_map(|link| &link.stacks);
-        let is_same = |variant: &Variant| variant.stacks.len() == stacks().count() && variant.stacks.iter().zip(stacks()).all(|(a, b)| a.same_calls(b));
+        let is_same = |variant: &Variant| {
+            variant.stacks.len() == stacks().count()
+                && variant.stacks.iter().zip(stacks()).all(|(a, b)| a.same_calls(b))
+        };
         if let Some(variant) = self.variants.iter_mut().find(|variant| is_same(variant)) {
             variant.ranks.note(&sighting.ranks);
         } else if self.variants.len() < VARIANTS && stacks().next().is_some() {
@@ -140,12 +155,16 @@ impl Group {
 
     fn merge(&mut self, other: Self) {
         let (mine, theirs) = (&mut self.failure, other.failure);
-        (mine.count, mine.fate, mine.time) = (mine.count + theirs.count, mine.fate.max(theirs.fate), mine.time.or(theirs.time));
+        (mine.count, mine.fate, mine.time) =
+            (mine.count + theirs.count, mine.fate.max(theirs.fate), mine.time.or(theirs.time));
         mine.hosts.extend(theirs.hosts.into_iter().take(HOSTS.saturating_sub(mine.hosts.len())));
         self.is_confirmed |= other.is_confirmed;
         self.ranks.add(&other.ranks);
         for variant in other.variants {
-            let is_same = |known: &Variant| known.stacks.len() == variant.stacks.len() && known.stacks.iter().zip(&variant.stacks).all(|(a, b)| a.same_calls(b));
+            let is_same = |known: &Variant| {
+                known.stacks.len() == variant.stacks.len()
+                    && known.stacks.iter().zip(&variant.stacks).all(|(a, b)| a.same_calls(b))
+            };
             match self.variants.iter().position(is_same) {
                 Some(index) => self.variants[index].ranks.add(&variant.ranks),
                 None if self.variants.len() < VARIANTS => self.variants.push(variant),
@@ -172,10 +191,6 @@ impl Group {
         Self { prelude: None, ..self }
     }
 
-    pub fn has_ranks(&self) -> bool {
-        self.ranks.0.iter().any(|ranks| !ranks.is_empty())
-    }
-
     /// Fills in the failure's ranks, stacks and user frame.
     pub fn settle(&mut self, numbering: Numbering, frames: &FrameRules) {
         let failure = &mut self.failure;
@@ -183,7 +198,11 @@ impl Group {
         // A whole traceback first; among shredded ones, the most complete.
         self.variants.sort_by_key(|variant| {
             let first = &variant.stacks[0];
-            (variant.stacks.iter().all(|stack| stack.kind == StackKind::Native), first.partial, usize::MAX - if first.partial { first.frames.len() } else { 0 })
+            (
+                variant.stacks.iter().all(|stack| stack.kind == StackKind::Native),
+                first.partial,
+                usize::MAX - if first.partial { first.frames.len() } else { 0 },
+            )
         });
         for mut variant in std::mem::take(&mut self.variants) {
             frames.mark(&mut variant.stacks);
@@ -194,16 +213,23 @@ impl Group {
             }
             let is_first = failure.stacks.is_empty();
             for mut stack in variant.stacks {
-                let is_known = |frame| failure.stacks.iter().flat_map(|known| &known.frames).any(|known| known.same_call(frame));
-                let adds_nothing = if stack.partial { stack.frames.iter().all(is_known) } else { failure.stacks.iter().any(|known| known.same_calls(&stack)) };
+                let is_known =
+                    |frame| failure.stacks.iter().flat_map(|known| &known.frames).any(|known| known.same_call(frame));
+                let adds_nothing = if stack.partial {
+                    stack.frames.iter().all(is_known)
+                } else {
+                    failure.stacks.iter().any(|known| known.same_calls(&stack))
+                };
                 if !adds_nothing {
-                    let elsewhere = || if ranks.is_empty() { "another report".to_owned() } else { format!("on {}", ranks.named()) };
+                    let elsewhere =
+                        || if ranks.is_empty() { "another report".to_owned() } else { format!("on {}", ranks.named()) };
                     stack.title = stack.title.or_else(|| (!is_first).then(elsewhere));
                     failure.stacks.push(stack);
                 }
             }
         }
-        failure.user_frame = failure.stacks.iter().flat_map(Stack::innermost_first).find(|frame| frame.is_user).cloned();
+        failure.user_frame =
+            failure.stacks.iter().flat_map(Stack::innermost_first).find(|frame| frame.is_user).cloned();
     }
 
     /// Whether the process can't have outlived it.
@@ -221,7 +247,13 @@ pub struct Groups {
 
 impl Groups {
     /// Returns the sighting's group, unless there are too many.
-    pub fn add(&mut self, mut sighting: Sighting, identity: Identity, rules: &Rules, reached: &mut Reached) -> Option<usize> {
+    pub fn add(
+        &mut self,
+        mut sighting: Sighting,
+        identity: Identity,
+        rules: &Rules,
+        reached: &mut Reached,
+    ) -> Option<usize> {
         let index = match self.positions.get(&identity.key) {
             Some(&index) => index,
             None => {
@@ -248,11 +280,16 @@ impl Groups {
             self.all.push(group);
         } else {
             reached.insert(Limit::Failures);
-            let weight = |group: &Group| (group.is_decisive(), group.failure.role < Role::Wrapper, group.failure.role <= Role::Signalled);
+            let weight = |group: &Group| {
+                (group.is_decisive(), group.failure.role < Role::Wrapper, group.failure.role <= Role::Signalled)
+            };
             if weight(&group) <= (false, true, true) {
                 return None;
             }
-            index = (0..index).rev().min_by_key(|&index| weight(&self.all[index])).filter(|&index| weight(&self.all[index]) < weight(&group))?;
+            index = (0..index)
+                .rev()
+                .min_by_key(|&index| weight(&self.all[index]))
+                .filter(|&index| weight(&self.all[index]) < weight(&group))?;
             self.positions.remove(&std::mem::replace(&mut self.all[index], group).key);
         }
         self.positions.insert(self.all[index].key, index);

@@ -23,7 +23,12 @@ pub struct Case<'a> {
 }
 
 /// Returns the incident, and the errors that the run survived before it failed.
-pub fn build(mut episode: Episode, run: usize, facts: &[Fact], knowledge: &Knowledge) -> (Option<Incident>, Vec<Failure>) {
+pub fn build(
+    mut episode: Episode,
+    run: usize,
+    facts: &[Fact],
+    knowledge: &Knowledge,
+) -> (Option<Incident>, Vec<Failure>) {
     let rules = &*knowledge.rules;
     let (last_step, prelude) = (prelude::last_step(&episode), prelude::of(&episode).cloned());
     let mut groups = std::mem::take(&mut episode.groups.all);
@@ -33,12 +38,24 @@ pub fn build(mut episode: Episode, run: usize, facts: &[Fact], knowledge: &Knowl
         return (None, groups.into_iter().map(|group| group.failure).collect());
     };
     let mut root = groups.remove(index);
-    let is_guess = claim >= Claim::Unexplained && (root.exit.is_some() || root.failure.role == Role::Wrapper) && use_last_words(&mut root, knowledge);
+    let is_guess = claim >= Claim::Unexplained
+        && (root.exit.is_some() || root.failure.role == Role::Wrapper)
+        && use_last_words(&mut root, knowledge);
     locate_root(&mut root, &groups, claim);
 
+    // A passing mention of the root's own words adds nothing.
+    groups.retain(|group| {
+        !(group.failure.fate == Fate::Hint
+            && group.rule.is_some()
+            && group.rule == root.rule
+            && group.failure.stacks.is_empty())
+    });
     let is_handled = |group: &Group| {
         let failure = &group.failure;
-        let was_survived = !group.is_decisive() && failure.role <= Role::Own && failure.precedes(&root.failure) && (group.rule.is_none() || group.rule != root.rule);
+        let was_survived = !group.is_decisive()
+            && failure.role <= Role::Own
+            && failure.precedes(&root.failure)
+            && (group.rule.is_none() || group.rule != root.rule);
         failure.role == Role::Harmless || failure.fate == Fate::Ignored || was_survived
     };
     let (handled, fallout): (Vec<_>, Vec<_>) = groups.into_iter().partition(is_handled);
@@ -59,16 +76,22 @@ pub fn build(mut episode: Episode, run: usize, facts: &[Fact], knowledge: &Knowl
     let world_size = sizes.into_iter().flatten().filter(|&size| size > 1 && size <= crate::limits::RANK + 1).max();
     let world = Ranks::world(world_size.unwrap_or(0));
     let hang = match root.failure.role {
-        Role::Timeout => episode.collectives.explain(&root.failure, &Roll { world: &world, spoke: &spoke, dumps: &dumps }),
+        Role::Timeout => {
+            episode.collectives.explain(&root.failure, &Roll { world: &world, spoke: &spoke, dumps: &dumps })
+        }
         _ => Hang::default(),
     };
 
     let mut fallout: Vec<Failure> = fallout.into_iter().map(|group| group.failure).collect();
     fallout.sort_by_key(|failure| failure.at);
-    let reported = std::iter::once(&root.failure).chain(&fallout).filter(|failure| failure.role < Role::Wrapper).flat_map(|failure| &failure.paths);
+    let reported = std::iter::once(&root.failure)
+        .chain(&fallout)
+        .filter(|failure| failure.role < Role::Wrapper)
+        .flat_map(|failure| &failure.paths);
     let rank_stacks = merge_stacks(dumps.iter().chain(reported));
     let blamed = &episode.launcher.blamed;
-    let blames_another = !root.failure.ranks.is_empty() && (!blamed.overlaps(&root.failure.ranks) || !hang.suspects.is_empty() && !blamed.overlaps(&hang.suspects));
+    let blames_another = !root.failure.ranks.is_empty()
+        && (!blamed.overlaps(&root.failure.ranks) || !hang.suspects.is_empty() && !blamed.overlaps(&hang.suspects));
     let incident = Incident {
         run,
         category: root.failure.category,
@@ -87,9 +110,17 @@ pub fn build(mut episode: Episode, run: usize, facts: &[Fact], knowledge: &Knowl
         root: root.failure,
         fallout,
     };
-    let mut case = Case { incident, claim, hang, prelude: root.prelude.or(prelude), facts, is_guess, silent: world.without(&spoke) };
+    let mut case = Case {
+        incident,
+        claim,
+        hang,
+        prelude: root.prelude.or(prelude),
+        facts,
+        is_guess,
+        silent: world.without(&spoke),
+    };
     explain::explain(&mut case);
-    advice::advise(&mut case, root.cause_rule.or(root.rule), rules);
+    advice::advise(&mut case, root.cause_rule.filter(|&rule| rules[rule].title.is_some()).or(root.rule), rules);
     (Some(case.incident), handled.into_iter().map(|group| group.failure).collect())
 }
 
@@ -99,7 +130,8 @@ fn use_last_words(root: &mut Group, knowledge: &Knowledge) -> bool {
     let failure = &mut root.failure;
     failure.causes.push(failure.evidence());
     failure.message = format!("{}\n{}", words.text, failure.message);
-    (failure.headline, failure.at) = (crate::text::shorten_middle(&words.text, crate::limits::HEADLINE_CHARS).into_owned(), words.at);
+    (failure.headline, failure.at) =
+        (crate::text::shorten_middle(&words.text, crate::limits::HEADLINE_CHARS).into_owned(), words.at);
     root.rule = knowledge.rules.signature(&Subject::line(&failure.headline));
     failure.category = root.rule.and_then(|rule| knowledge.rules[rule].category).unwrap_or(failure.category);
     true
@@ -109,19 +141,27 @@ fn use_last_words(root: &mut Group, knowledge: &Knowledge) -> bool {
 fn locate_root(root: &mut Group, others: &[Group], claim: Claim) {
     let exits = || others.iter().filter(|other| other.exit.is_some());
     let mut victims = Ranks::default();
-    others.iter().filter(|other| other.exit.is_none() && matches!(other.failure.role, Role::Timeout | Role::Lost)).for_each(|other| victims.add(&other.failure.ranks));
+    others
+        .iter()
+        .filter(|other| other.exit.is_none() && matches!(other.failure.role, Role::Timeout | Role::Lost))
+        .for_each(|other| victims.add(&other.failure.ranks));
     let failure = &mut root.failure;
     if root.exit.is_some() && !failure.ranks.without(&victims).is_empty() {
         failure.ranks = failure.ranks.without(&victims);
     }
     if failure.ranks.is_empty() && claim != Claim::Signalled && failure.role != Role::Evicted {
-        let failed = || exits().filter(|exit| exit.failure.role < Role::Wrapper && exit.failure.role != Role::Signalled);
+        let failed =
+            || exits().filter(|exit| exit.failure.role < Role::Wrapper && exit.failure.role != Role::Signalled);
         let same_death = failed().find(|exit| exit.rule == root.rule);
-        same_death.map_or_else(|| failed().collect(), |exit| vec![exit]).into_iter().for_each(|exit| failure.ranks.add(&exit.failure.ranks));
+        same_death
+            .map_or_else(|| failed().collect(), |exit| vec![exit])
+            .into_iter()
+            .for_each(|exit| failure.ranks.add(&exit.failure.ranks));
         failure.ranks = failure.ranks.without(&victims);
     }
     if failure.hosts.is_empty() {
-        let mut hosts = exits().filter(|exit| exit.failure.ranks.overlaps(&failure.ranks)).map(|exit| &exit.failure.hosts);
+        let mut hosts =
+            exits().filter(|exit| exit.failure.ranks.overlaps(&failure.ranks)).map(|exit| &exit.failure.hosts);
         failure.hosts = hosts.find(|hosts| hosts.len() == 1).cloned().unwrap_or_default();
     }
 }

@@ -56,7 +56,11 @@ impl Job {
             self.handled.merge(group, &mut self.reached);
         }
         for fact in history.facts {
-            self.add_fact(Fact { run: fact.run + shift, host: fact.host.clone().or(label.host.as_deref().map(Into::into)), ..fact });
+            self.add_fact(Fact {
+                run: fact.run + shift,
+                host: fact.host.clone().or(label.host.as_deref().map(Into::into)),
+                ..fact
+            });
         }
         self.reached.append(&mut history.reached);
 
@@ -70,7 +74,9 @@ impl Job {
 
     fn add_fact(&mut self, fact: Fact) {
         let facts = &mut self.diagnosis.environment;
-        let is_same = |known: &&mut Fact| known.value == fact.value && known.key == fact.key && known.kind == fact.kind && known.run == fact.run;
+        let is_same = |known: &&mut Fact| {
+            known.value == fact.value && known.key == fact.key && known.kind == fact.kind && known.run == fact.run
+        };
         if let Some(known) = facts.iter_mut().find(is_same) {
             // Hosts that agree share one row.
             let host = known.host.clone().filter(|host| fact.host.as_ref() == Some(host));
@@ -98,7 +104,9 @@ impl Job {
 
     fn conclude(mut self, last_run: usize, knowledge: &Knowledge) -> Diagnosis {
         let mut facts = std::mem::take(&mut self.diagnosis.environment);
-        facts.sort_by(|a, b| (a.run, key_order(&a.key), &a.key, a.basis, a.at).cmp(&(b.run, key_order(&b.key), &b.key, b.basis, b.at)));
+        facts.sort_by(|a, b| {
+            (a.run, key_order(&a.key), &a.key, a.basis, a.at).cmp(&(b.run, key_order(&b.key), &b.key, b.basis, b.at))
+        });
         facts.chunk_by_mut(|a, b| a.run == b.run).for_each(environment::flag);
         let mut handled = Vec::new();
         for (run, episode) in std::mem::take(&mut self.runs) {
@@ -106,7 +114,8 @@ impl Job {
                 episode.groups.all.into_iter().for_each(|group| self.handled.merge(group, &mut self.reached));
                 continue;
             }
-            let of_run = &facts[facts.partition_point(|fact| fact.run < run)..facts.partition_point(|fact| fact.run <= run)];
+            let of_run =
+                &facts[facts.partition_point(|fact| fact.run < run)..facts.partition_point(|fact| fact.run <= run)];
             let (incident, survived) = incident::build(episode, run, of_run, knowledge);
             self.diagnosis.incidents.extend(incident);
             handled.extend(survived);
@@ -131,9 +140,19 @@ impl Job {
 
 /// Titles and comments repeat an error's words. They are no incident where the trace itself is there.
 fn drop_quotations(diagnosis: &mut Diagnosis) {
-    let traced: Vec<String> = diagnosis.incidents.iter().filter(|incident| !incident.root.stacks.is_empty()).map(|incident| incident.root.headline.to_lowercase()).collect();
-    let is_quoted = |headline: &str| traced.iter().any(|known| known.contains(headline.rsplit(": ").next().unwrap_or(headline).trim_matches('"')));
-    diagnosis.incidents.retain(|incident| incident.failures().any(|failure| !failure.stacks.is_empty()) || !is_quoted(&incident.root.headline.to_lowercase()));
+    let traced: Vec<String> = diagnosis
+        .incidents
+        .iter()
+        .filter(|incident| !incident.root.stacks.is_empty())
+        .map(|incident| incident.root.headline.to_lowercase())
+        .collect();
+    let is_quoted = |headline: &str| {
+        traced.iter().any(|known| known.contains(headline.rsplit(": ").next().unwrap_or(headline).trim_matches('"')))
+    };
+    diagnosis.incidents.retain(|incident| {
+        incident.failures().any(|failure| !failure.stacks.is_empty() || failure.fate == Fate::Fatal)
+            || !is_quoted(&incident.root.headline.to_lowercase())
+    });
 }
 
 fn key_order(key: &str) -> usize {

@@ -14,14 +14,26 @@ pub fn read(message: &str) -> Option<GpuMemory> {
     let total = after("capacity of ").or(after("capacty of ")).or(before(" total capacity;"))?;
     let free = after("of which ").or(before(" free;"))?;
     let allocated = before(" is allocated by PyTorch").or(before(" already allocated"))?;
-    let unused = before(" is reserved by PyTorch").or(before(" cached)")).or(before(" reserved in total").map(|reserved| reserved - allocated));
+    let unused = before(" is reserved by PyTorch")
+        .or(before(" cached)"))
+        .or(before(" reserved in total").map(|reserved| reserved - allocated));
     let (unused, allowed) = (unused.unwrap_or(0.0).max(0.0), before(" allowed"));
     let reserved = allocated + unused;
     // In a container the process appears under its host's pid, as the entry nearest its own use.
     let listed = message.split("Process ").skip(1).filter_map(|entry| size_at(entry.split_once(" has ")?.1));
-    let nearest = listed.filter(|&size| size >= reserved).min_by(f64::total_cmp).filter(|size| size - reserved < 4.0 * GIB);
+    let nearest =
+        listed.filter(|&size| size >= reserved).min_by(f64::total_cmp).filter(|size| size - reserved < 4.0 * GIB);
     let own = after("this process has ").or(nearest).filter(|&own| own <= total).unwrap_or(reserved);
-    Some(GpuMemory { request, total, free, allocated, unused, outside: (own - reserved).max(0.0), others: (total - free - own).max(0.0), allowed })
+    Some(GpuMemory {
+        request,
+        total,
+        free,
+        allocated,
+        unused,
+        outside: (own - reserved).max(0.0),
+        others: (total - free - own).max(0.0),
+        allowed,
+    })
 }
 
 fn size_at(text: &str) -> Option<f64> {
@@ -37,6 +49,7 @@ pub fn verdict(memory: &GpuMemory) -> &'static str {
     let readings = [
         (request > total, "absurd"),
         (allowed.is_some_and(|allowed| allowed < 0.98 * total && allocated + unused + request > allowed), "capped"),
+        (others > large && (0.75..1.33).contains(&(others / (allocated + unused + outside))), "shared-by-ranks"),
         (others > large, "shared"),
         (outside > large, "outside"),
         (unused + free >= request && unused > GIB.max(total / 20.0), "fragmented"),

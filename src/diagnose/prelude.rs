@@ -41,7 +41,9 @@ fn last_progress(prelude: &Prelude) -> Option<(Progress, Place)> {
     let (mut progress, at) = prelude.find(|line| Some((read_progress(line.text)?, line.at)))?;
     if progress.loss.is_none() || progress.step.is_none() {
         progress.loss = progress.loss.or_else(|| prelude.find(|line| read_progress(line.text)?.loss));
-        (progress.step, progress.total) = prelude.find(|line| read_progress(line.text).filter(|found| found.step.is_some())).map_or((None, None), |found| (found.step, found.total));
+        (progress.step, progress.total) = prelude
+            .find(|line| read_progress(line.text).filter(|found| found.step.is_some()))
+            .map_or((None, None), |found| (found.step, found.total));
     }
     Some((progress, at))
 }
@@ -80,12 +82,14 @@ pub fn divergence(prelude: &Prelude) -> Option<Evidence> {
     }
     let &(last, at) = losses.first()?;
     let lowest = losses.iter().map(|(loss, _)| *loss).filter(|loss| *loss > 0.0).reduce(f64::min)?;
-    (last > 100.0 && last > 50.0 * lowest).then(|| Evidence { at, text: format!("The loss rose from {lowest} to {last} just before") })
+    (last > 100.0 && last > 50.0 * lowest)
+        .then(|| Evidence { at, text: format!("The loss rose from {lowest} to {last} just before") })
 }
 
 /// The last complaint before a process exited without a traceback.
 pub fn last_words(prelude: &Prelude) -> Option<Evidence> {
-    const LAUNCHERS: [&str; 7] = ["closing signal", "Killing subprocess", "failed (exitcode", "srun: ", "slurmstepd", "mpirun", "non-zero"];
+    const LAUNCHERS: [&str; 7] =
+        ["closing signal", "Killing subprocess", "failed (exitcode", "srun: ", "slurmstepd", "mpirun", "non-zero"];
     let mut budget = 8;
     let found = prelude.find(|line| {
         let text = line.body.trim();
@@ -96,7 +100,7 @@ pub fn last_words(prelude: &Prelude) -> Option<Evidence> {
         if budget < 0 || read_progress(line.text).is_some() {
             return Some(None);
         }
-        let complains = line.level >= Some(Level::Error) || regex!(r"(?i-u)\b(?:error|fatal)\b ?[:\]]|command not found|can't open file|No such file or directory|Assertion .* failed").is_match(text);
+        let complains = line.level >= Some(Level::Error) || regex!(r"(?i)\b(?:error|fatal)\b ?[:\]]|command not found|can't open file|No such file or directory|Assertion .* failed").is_match(text);
         (complains && line.level != Some(Level::Warning)).then(|| Some(Evidence { at: line.at, text: text.to_owned() }))
     });
     found.flatten()

@@ -27,8 +27,13 @@ pub enum Claim {
 
 pub fn claim(group: &Group, all: &[Group], rules: &Rules) -> Claim {
     let failure = &group.failure;
-    let is_known_earlier = |other: &Group| other.failure.precedes(failure) && (other.failure.at.log == failure.at.log || other.failure.time.and(failure.time).is_some());
-    let follows = |roles: &[Role]| all.iter().any(|other| other.is_decisive() && roles.contains(&other.failure.role) && is_known_earlier(other));
+    let is_known_earlier = |other: &Group| {
+        other.failure.precedes(failure)
+            && (other.failure.at.log == failure.at.log || other.failure.time.and(failure.time).is_some())
+    };
+    let follows = |roles: &[Role]| {
+        all.iter().any(|other| other.is_decisive() && roles.contains(&other.failure.role) && is_known_earlier(other))
+    };
     let is_echo = group.rule.is_some_and(|rule| rules[rule].echo) && group.cause_rule.is_none();
     match failure.role {
         Role::Harmless => Claim::None,
@@ -37,10 +42,20 @@ pub fn claim(group: &Group, all: &[Group], rules: &Rules) -> Claim {
         Role::Evicted if follows(&[Role::Timeout]) => Claim::Consequence,
         Role::Evicted => Claim::Direct,
         Role::Own if is_echo && follows(&[Role::Timeout, Role::Own]) => Claim::Consequence,
-        Role::Own if all.iter().any(|other| other.failure.role == Role::Signalled && is_known_earlier(other) && claim(other, all, rules) == Claim::Signalled) => Claim::Consequence,
+        Role::Own
+            if all.iter().any(|other| {
+                other.failure.role == Role::Signalled
+                    && is_known_earlier(other)
+                    && claim(other, all, rules) == Claim::Signalled
+            }) =>
+        {
+            Claim::Consequence
+        }
         Role::Own if group.is_decisive() => Claim::Direct,
         Role::Own | Role::Fault => Claim::Logged,
-        Role::Signalled if follows(&[Role::Fault, Role::Own, Role::Vanished, Role::Timeout, Role::Lost]) => Claim::Consequence,
+        Role::Signalled if follows(&[Role::Fault, Role::Own, Role::Vanished, Role::Timeout, Role::Lost]) => {
+            Claim::Consequence
+        }
         Role::Signalled if failure.fate > Fate::Hint => Claim::Signalled,
         Role::Vanished if group.exit == Some(Status::Signal(9)) => Claim::Killed,
         Role::Vanished if !is_accounted_for(group, all) => Claim::Unexplained,
@@ -53,7 +68,9 @@ pub fn claim(group: &Group, all: &[Group], rules: &Rules) -> Claim {
 /// Whether an exit, an abort or a vague error is just the end of a process that had said what was wrong.
 fn is_accounted_for(group: &Group, all: &[Group]) -> bool {
     let mine = &group.failure;
-    let speakers = all.iter().filter(|other| other.exit.is_none() && other.failure.fate >= Fate::Caught && !std::ptr::eq(*other, group));
+    let speakers = all
+        .iter()
+        .filter(|other| other.exit.is_none() && other.failure.fate >= Fate::Caught && !std::ptr::eq(*other, group));
     let mut spoke = Ranks::default();
     for speaker in speakers.map(|other| &other.failure).filter(|other| other.role < Role::Wrapper) {
         let counts = if group.exit.is_some() { true } else { speaker.role == Role::Timeout && speaker.precedes(mine) };
@@ -65,7 +82,8 @@ fn is_accounted_for(group: &Group, all: &[Group]) -> bool {
         }
     }
     // The watchdog aborts ranks whose own lines may be lost or unlabelled.
-    let is_watchdog_abort = group.exit.is_none_or(|status| status == Status::Signal(6)) && all.iter().any(|other| other.failure.role == Role::Timeout && other.failure.precedes(mine));
+    let is_watchdog_abort = group.exit.is_none_or(|status| status == Status::Signal(6))
+        && all.iter().any(|other| other.failure.role == Role::Timeout && other.failure.precedes(mine));
     is_watchdog_abort || (!mine.ranks.is_empty() && mine.ranks.without(&spoke).is_empty())
 }
 
@@ -74,15 +92,20 @@ pub fn choose_root(all: &[Group], rules: &Rules) -> Option<(usize, Claim)> {
     let claims: Vec<Claim> = all.iter().map(|group| claim(group, all, rules)).collect();
     let best = claims.iter().copied().min().filter(|&claim| claim != Claim::None)?;
     let candidates = || (0..all.len()).filter(|&index| claims[index] == best);
-    let beats = |a: &Group, b: &Group| match (a.failure.fate > Fate::Hint, a.exit.is_none()).cmp(&(b.failure.fate > Fate::Hint, b.exit.is_none())) {
+    let beats = |a: &Group, b: &Group| match (a.failure.fate > Fate::Hint, a.exit.is_none())
+        .cmp(&(b.failure.fate > Fate::Hint, b.exit.is_none()))
+    {
         std::cmp::Ordering::Equal => a.failure.precedes(&b.failure),
         order => order.is_gt(),
     };
     let first = candidates().reduce(|best, next| if beats(&all[next], &all[best]) { next } else { best })?;
     // The same error may come with and without its traceback, or shredded and whole.
-    let detail = |group: &Group| group.failure.stacks.first().map(|stack| (stack.kind == StackKind::Python, !stack.partial));
+    let detail =
+        |group: &Group| group.failure.stacks.first().map(|stack| (stack.kind == StackKind::Python, !stack.partial));
     let is_same_error = |group: &Group| group.rule.is_some() && group.rule == all[first].rule;
-    let fullest = candidates().filter(|&index| is_same_error(&all[index])).fold(first, |best, next| if detail(&all[next]) > detail(&all[best]) { next } else { best });
+    let fullest = candidates()
+        .filter(|&index| is_same_error(&all[index]))
+        .fold(first, |best, next| if detail(&all[next]) > detail(&all[best]) { next } else { best });
     Some((fullest, best))
 }
 
@@ -93,12 +116,28 @@ pub fn join_causes(all: &mut Vec<Group>, rules: &Rules) {
     while index < all.len() {
         let cause = &all[index];
         let explains = cause.rule.map_or(&[][..], |rule| &rules[rule].explains);
-        let is_line = cause.cause_rule.is_none() && (cause.failure.stacks.is_empty() || cause.failure.fate == Fate::Hint);
-        let is_open = |other: &Group| !std::ptr::eq(other, cause) && other.cause_rule.is_none() && other.failure.role < Role::Wrapper;
-        let by_id = |other: &Group| is_open(other) && other.failure.fate > Fate::Hint && other.rule.is_some_and(|rule| explains.contains(&rules[rule].id));
-        let by_exit = |other: &Group| is_open(other) && explains.iter().any(|id| id == "exit") && other.exit.is_some_and(Status::follows_an_error) && !has_own_error(all, cause);
-        let with_traceback = all.iter().position(|other| by_id(other) && other.failure.stacks.first().is_some_and(|stack| stack.kind == StackKind::Python));
-        let Some(symptom) = with_traceback.or(all.iter().position(by_id)).or(all.iter().position(by_exit)).filter(|_| is_line) else {
+        let is_line =
+            cause.cause_rule.is_none() && (cause.failure.stacks.is_empty() || cause.failure.fate == Fate::Hint);
+        let is_open = |other: &Group| {
+            !std::ptr::eq(other, cause) && other.cause_rule.is_none() && other.failure.role < Role::Wrapper
+        };
+        let by_id = |other: &Group| {
+            is_open(other)
+                && other.failure.fate > Fate::Hint
+                && other.rule.is_some_and(|rule| explains.contains(&rules[rule].id))
+        };
+        let by_exit = |other: &Group| {
+            is_open(other)
+                && explains.iter().any(|id| id == "exit")
+                && other.exit.is_some_and(Status::follows_an_error)
+                && !has_own_error(all, cause)
+        };
+        let with_traceback = all.iter().position(|other| {
+            by_id(other) && other.failure.stacks.first().is_some_and(|stack| stack.kind == StackKind::Python)
+        });
+        let Some(symptom) =
+            with_traceback.or(all.iter().position(by_id)).or(all.iter().position(by_exit)).filter(|_| is_line)
+        else {
             index += 1;
             continue;
         };
@@ -109,14 +148,21 @@ pub fn join_causes(all: &mut Vec<Group>, rules: &Rules) {
 
 /// Whether some process's own message, other than this cause line, accounts for the exits.
 fn has_own_error(all: &[Group], cause: &Group) -> bool {
-    let is_rival = |other: &Group| other.exit.is_none() && other.failure.fate > Fate::Hint && other.failure.role < Role::Wrapper && !std::ptr::eq(other, cause);
+    let is_rival = |other: &Group| {
+        other.exit.is_none()
+            && other.failure.fate > Fate::Hint
+            && other.failure.role < Role::Wrapper
+            && !std::ptr::eq(other, cause)
+    };
     let first_exit = all.iter().find(|other| other.exit.is_some()).map(|exit| exit.failure.at);
     all.iter().any(|other| is_rival(other) && (Some(other.failure.at) < first_exit || cause.failure.fate == Fate::Hint))
 }
 
 fn absorb(symptom: &mut Group, cause: Group) {
     let (mine, theirs) = (&mut symptom.failure, cause.failure);
-    let keeps_its_words = symptom.exit.is_none() && (mine.role != Role::Vanished || theirs.role == Role::Vanished) && mine.role != Role::Timeout;
+    let keeps_its_words = symptom.exit.is_none()
+        && (mine.role != Role::Vanished || theirs.role == Role::Vanished)
+        && mine.role != Role::Timeout;
     if keeps_its_words {
         mine.causes.push(theirs.evidence());
     } else {

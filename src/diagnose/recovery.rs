@@ -16,6 +16,8 @@ pub struct Recovery {
     plain_lines: u32,
     lines: u32,
     last_bar: Option<(Option<u64>, Option<u64>)>,
+    /// Lines from a launcher's tasks, after a failure that came from none: from the job script, then.
+    pub task_lines: u32,
     pub first_step: Option<u64>,
     pub completed: bool,
     /// The program has visibly started again.
@@ -39,7 +41,8 @@ impl Recovery {
         }
         self.first_step = self.first_step.or(progress.step);
         self.steps += 1;
-        self.fresh_steps += u32::from(progress.is_bar || since_failure.is_some_and(|seconds| seconds > 0) || self.relaunched);
+        self.fresh_steps +=
+            u32::from(progress.is_bar || since_failure.is_some_and(|seconds| seconds > 0) || self.relaunched);
     }
 
     pub fn completion(&mut self) {
@@ -57,8 +60,16 @@ impl Recovery {
         match episode.severity {
             None | Some(Fate::Ignored | Fate::Hint) => true,
             Some(Fate::Caught) => self.steps >= 2 || self.plain_lines >= 25,
-            Some(Fate::Uncaught) => self.fresh_steps >= 4 || self.steps >= 12 || finished || self.plain_lines >= 500,
-            Some(Fate::Fatal) if episode.is_reported || self.relaunched => self.fresh_steps >= 3 || self.steps >= 12 || finished || self.plain_lines >= 2000,
+            Some(Fate::Uncaught) => {
+                self.fresh_steps >= 4
+                    || self.steps >= 12
+                    || finished
+                    || self.plain_lines >= 500
+                    || self.task_lines >= 20
+            }
+            Some(Fate::Fatal) if episode.is_reported || self.relaunched => {
+                self.fresh_steps >= 3 || self.steps >= 12 || finished || self.plain_lines >= 2000
+            }
             // Other ranks may go on for a while before they notice.
             Some(Fate::Fatal) => self.steps >= 30 || finished || self.plain_lines >= 2000,
         }
@@ -71,7 +82,9 @@ impl Recovery {
                 let quiet_limit = if episode.severity == Some(Fate::Caught) { self.plain_lines } else { self.lines };
                 self.steps >= if episode.has_clue { 12 } else { 2 } || quiet_limit >= 2000
             }
-            Some(Fate::Fatal) if !episode.is_reported && !self.relaunched => self.lines >= 20_000 && self.has_resumed(episode),
+            Some(Fate::Fatal) if !episode.is_reported && !self.relaunched => {
+                self.lines >= 20_000 && self.has_resumed(episode)
+            }
             Some(_) => self.lines >= 400 && self.has_resumed(episode),
         }
     }
@@ -82,10 +95,17 @@ impl Recovery {
         match episode.severity {
             _ if self.talked && !is_exit && role < Role::Wrapper => true,
             None => self.steps > 0,
-            Some(Fate::Ignored | Fate::Hint | Fate::Caught) => self.plain_lines >= if is_consequence || episode.has_clue { 200 } else { 25 },
-            Some(_) if episode.is_reported => self.has_resumed(episode) && (self.fresh_steps >= 3 || role < Role::Wrapper) || (self.relaunched && role < Role::Wrapper),
-            Some(Fate::Uncaught) if is_consequence => self.fresh_steps >= 12,
-            Some(_) => !is_consequence && (self.has_resumed(episode) || (self.relaunched && !episode.groups.all.iter().any(|group| group.has_ranks()))),
+            Some(Fate::Ignored | Fate::Hint | Fate::Caught) => {
+                self.plain_lines >= if is_consequence || episode.has_clue { 200 } else { 25 }
+            }
+            Some(_) if episode.is_reported => {
+                self.has_resumed(episode) && (self.fresh_steps >= 3 || role < Role::Wrapper)
+                    || (self.relaunched && role < Role::Wrapper && (!is_exit || self.plain_lines >= 2))
+            }
+            Some(Fate::Uncaught) if is_consequence => {
+                self.fresh_steps >= 12 || self.task_lines >= 20 || (self.relaunched && self.lines >= 20 && !is_exit)
+            }
+            Some(_) => !is_consequence && (self.has_resumed(episode) || (self.relaunched && !episode.has_ranks)),
         }
     }
 }

@@ -19,7 +19,9 @@ pub fn short_name(symbol: &str) -> String {
     }
     let (mut name, mut depth) = (String::new(), 0usize);
     for c in full.chars() {
-        let is_operator = depth == 0 && name.trim_end_matches(['<', '>', '(', '-']).ends_with("operator") && !(c == '(' && !name.ends_with("operator"));
+        let is_operator = depth == 0
+            && name.trim_end_matches(['<', '>', '(', '-']).ends_with("operator")
+            && !(c == '(' && !name.ends_with("operator"));
         match c {
             '<' | '>' | '(' | ')' if is_operator => name.push(c),
             '<' | '(' | '[' | '{' => depth += 1,
@@ -30,7 +32,8 @@ pub fn short_name(symbol: &str) -> String {
     }
     let name = name.replace(" const", "").replace("::::", "::");
     let name = name.trim().trim_end_matches("::");
-    let start = name.find("operator").map_or(name, |operator| &name[..operator]).rfind(' ').map_or(0, |space| space + 1);
+    let start =
+        name.find("operator").map_or(name, |operator| &name[..operator]).rfind(' ').map_or(0, |space| space + 1);
     if name.is_empty() { full } else { name[start..].to_owned() }
 }
 
@@ -41,7 +44,10 @@ mod tests {
     #[test]
     fn arguments_and_return_types_go() {
         for (symbol, want) in [
-            ("std::vector<c10d::Reducer::Bucket, std::allocator<c10d::Reducer::Bucket> >::~vector()", "std::vector::~vector"),
+            (
+                "std::vector<c10d::Reducer::Bucket, std::allocator<c10d::Reducer::Bucket> >::~vector()",
+                "std::vector::~vector",
+            ),
             ("at::Tensor at::(anonymous namespace)::cat<float>(c10::ArrayRef<at::Tensor>) const", "at::cat"),
             ("Foo::operator()(int) const", "Foo::operator()"),
             ("Foo::operator<<(std::ostream&)", "Foo::operator<<"),

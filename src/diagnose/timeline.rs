@@ -58,7 +58,14 @@ struct Opening {
 
 impl Timeline {
     pub fn new(rules: Arc<Rules>) -> Self {
-        Self { rules, identifier: Identifier::default(), opening: Opening::default(), open: None, pending_facts: Vec::new(), history: History::default() }
+        Self {
+            rules,
+            identifier: Identifier::default(),
+            opening: Opening::default(),
+            open: None,
+            pending_facts: Vec::new(),
+            history: History::default(),
+        }
     }
 
     pub fn is_watching(&self) -> bool {
@@ -70,22 +77,35 @@ impl Timeline {
         match (event, &mut self.open) {
             (Event::Failure(sighting), _) => self.sight(*sighting),
             (Event::Fact(fact), Some(_)) if self.pending_facts.len() < limits::FACTS => {
-                if !self.pending_facts.iter().any(|known| known.value == fact.value && known.key == fact.key && known.host == fact.host) {
+                if !self
+                    .pending_facts
+                    .iter()
+                    .any(|known| known.value == fact.value && known.key == fact.key && known.host == fact.host)
+                {
                     self.pending_facts.push(*fact);
                 }
             }
             (Event::Fact(fact), _) => self.history.add_fact(*fact),
-            (Event::Progress(progress, time), Some((episode, recovery))) => recovery.progress(&progress, time, episode.latest),
+            (Event::Progress(progress, time), Some((episode, recovery))) => {
+                recovery.progress(&progress, time, episode.latest)
+            }
             (Event::Completed, Some((_, recovery))) => recovery.completion(),
             (Event::Talk, Some((_, recovery))) => recovery.talked = true,
-            (Event::Launch, Some((episode, recovery))) => recovery.relaunched |= episode.is_reported,
-            (Event::Chatter { is_noise, .. }, Some((episode, recovery))) => {
+            (Event::Launch, Some((episode, recovery))) => {
+                recovery.relaunched |= episode.is_reported || !episode.has_ranks
+            }
+            (Event::Chatter { is_noise, is_from_task, .. }, Some((episode, recovery))) => {
                 recovery.chatter(is_noise);
+                recovery.task_lines += u32::from(is_from_task && !episode.has_ranks && recovery.task_lines < 100);
                 recovery.relaunched |= is_restart && (!self.opening.is_ambiguous || episode.is_reported);
             }
             (Event::Progress(..) | Event::Completed | Event::Talk | Event::Launch | Event::Chatter { .. }, None) => {}
             (note, _) => {
-                if self.open.as_ref().is_some_and(|(episode, recovery)| recovery.separates(episode, Role::Timeout, true)) {
+                if self
+                    .open
+                    .as_ref()
+                    .is_some_and(|(episode, recovery)| recovery.separates(episode, Role::Timeout, true))
+                {
                     self.close();
                 }
                 self.open.get_or_insert_default().0.note(note);
@@ -101,12 +121,18 @@ impl Timeline {
         let has_message = !sighting.links[identity.link].headline.is_empty();
         // What is harmless, or might be, mustn't hide the signs that work went on.
         let is_minor = sighting.fate <= Fate::Hint || identity.role == Role::Harmless;
-        if has_message && self.open.as_ref().is_some_and(|(episode, recovery)| recovery.separates(episode, identity.role, sighting.exit.is_some()) && !(is_minor && episode.severity > Some(Fate::Hint))) {
+        if has_message
+            && self.open.as_ref().is_some_and(|(episode, recovery)| {
+                recovery.separates(episode, identity.role, sighting.exit.is_some())
+                    && !(is_minor && episode.severity > Some(Fate::Hint))
+            })
+        {
             self.close();
         }
         std::mem::take(&mut self.pending_facts).into_iter().for_each(|fact| self.history.add_fact(fact));
         let (episode, recovery) = self.open.get_or_insert_default();
-        let is_aside = episode.severity > Some(Fate::Caught) && sighting.fate <= Fate::Caught && recovery.has_resumed(episode);
+        let is_aside =
+            episode.severity > Some(Fate::Caught) && sighting.fate <= Fate::Caught && recovery.has_resumed(episode);
         if !is_aside && (!is_minor || episode.severity <= Some(Fate::Hint)) {
             *recovery = Recovery::default();
         }
@@ -116,7 +142,12 @@ impl Timeline {
     /// Ends the open episode, which something has followed.
     fn close(&mut self) {
         let Some((episode, recovery)) = self.open.take() else { return };
-        let went_back = || recovery.first_step.zip(prelude::last_step(&episode)).is_some_and(|(after, (before, _))| Some(after) < before.step.map(|step| step / 2));
+        let went_back = || {
+            recovery
+                .first_step
+                .zip(prelude::last_step(&episode))
+                .is_some_and(|(after, (before, _))| Some(after) < before.step.map(|step| step / 2))
+        };
         let has_failed = match episode.severity {
             Some(Fate::Fatal) => true,
             Some(Fate::Uncaught) => recovery.talked || recovery.relaunched || went_back(),
@@ -142,7 +173,8 @@ impl Timeline {
     pub fn finish(mut self, tail: &Prelude) -> History {
         let is_over = |(episode, recovery): &(Episode, Recovery)| {
             let follows_completion = episode.severity == Some(Fate::Caught) && prelude::follows_completion(episode);
-            episode.severity >= Some(Fate::Caught) && (recovery.has_resumed(episode) && !recovery.talked || follows_completion)
+            episode.severity >= Some(Fate::Caught)
+                && (recovery.has_resumed(episode) && !recovery.talked || follows_completion)
         };
         if self.open.as_ref().is_some_and(is_over) {
             self.close();
@@ -163,11 +195,11 @@ impl Opening {
     fn note(&mut self, event: &Event, after_failure: bool) -> bool {
         let is_opening = self.events < OPENING_LINES;
         self.events += u32::from(is_opening);
-        let Event::Chatter { fingerprint, .. } = *event else { return false };
+        let Event::Chatter { fingerprint, is_noise: false, .. } = *event else { return false };
         let is_repeat = self.first_line == Some(fingerprint);
         if is_opening && !after_failure {
             self.is_ambiguous |= is_repeat;
-            self.first_line = self.first_line.or(Some(fingerprint).filter(|_| self.events <= 4));
+            self.first_line = self.first_line.or(Some(fingerprint).filter(|_| self.events <= 8));
         }
         is_repeat
     }
@@ -187,7 +219,13 @@ impl History {
         let failure = &group.failure;
         let mut texts: Vec<(&str, _)> = failure.message.lines().map(|line| (line, failure.at)).collect();
         for frame in group.stacks().flat_map(|stack| &stack.frames) {
-            texts.extend([&frame.file, &frame.module].into_iter().flatten().map(|path| (&**path, frame.at)));
+            texts.extend(
+                [&frame.file, &frame.module]
+                    .into_iter()
+                    .flatten()
+                    .chain(frame.code.iter().filter(|code| code.contains("load_entry_point")))
+                    .map(|path| (&**path, frame.at)),
+            );
         }
         texts.dedup_by_key(|(text, _)| *text);
         for (text, at) in texts {
@@ -199,7 +237,9 @@ impl History {
         fact.run = self.run;
         let identity = format!("{} {} {} {:?}", fact.run, fact.label(), fact.value, fact.host);
         match self.fact_positions.get(&identity) {
-            Some(&index) if (fact.basis, fact.at) < (self.facts[index].basis, self.facts[index].at) => self.facts[index] = fact,
+            Some(&index) if (fact.basis, fact.at) < (self.facts[index].basis, self.facts[index].at) => {
+                self.facts[index] = fact
+            }
             Some(_) => {}
             None if self.facts.len() < limits::FACTS => {
                 self.fact_positions.insert(identity, self.facts.len());

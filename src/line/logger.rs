@@ -59,7 +59,11 @@ fn glog(text: &str) -> Option<Record<'_>> {
     let time = clock::glog_time(&inner[1..]).or_else(|| clock::leading_time(inner.get(2..)?)).map(|(time, _)| time);
     let (prefix, body) = inner.split_once(']')?;
     let is_old_c10 = inner.len() < text.len() && prefix[1..].starts_with(' ') && prefix.contains(':');
-    (time.is_some() || is_old_c10).then(|| Record { body: body.strip_prefix(' ').unwrap_or(body), level: Some(level), time })
+    (time.is_some() || is_old_c10).then(|| Record {
+        body: body.strip_prefix(' ').unwrap_or(body),
+        level: Some(level),
+        time,
+    })
 }
 
 fn letter_level(text: &str) -> Option<Level> {
@@ -100,7 +104,8 @@ fn field<'a>(text: &'a str, record: &mut Record) -> Option<&'a str> {
     let length = text.bytes().take_while(|&byte| is_name_byte(byte) || byte == b':').count();
     let (name, after) = text.split_at(length);
     let next = after.trim_start_matches([' ', '|', '-', '[']);
-    let fenced = after.starts_with(" - ") || after.starts_with(" | ") || (record.level.is_none() && level(next).is_some());
+    let fenced =
+        after.starts_with(" - ") || after.starts_with(" | ") || (record.level.is_none() && level(next).is_some());
     (!name.is_empty() && fenced && is_record).then_some(after)
 }
 

@@ -15,7 +15,8 @@ pub fn undo_markup(text: &str) -> Cow<'_, str> {
         text = if rest.contains(' ') { rest } else { "" };
     }
     let text = text.trim_end_matches("```");
-    let is_escaped = memchr::memchr(b'&', text.as_bytes()).is_some() && contains_any(text, &["&lt;", "&quot;", "&#39;", "&gt;"]);
+    let is_escaped =
+        memchr::memchr(b'&', text.as_bytes()).is_some() && contains_any(text, &["&lt;", "&quot;", "&#39;", "&gt;"]);
     if !is_escaped && (text.is_ascii() || !text.contains(['“', '\u{a0}'])) {
         return text.into();
     }
@@ -36,7 +37,7 @@ pub fn unflatten(text: &str, mut emit: impl FnMut(&str)) {
         r#"(?:Original )?Traceback \(most recent call last\)|File "[^"]+?", line [0-9]|frame #[0-9]+: |terminate.? called|what\(\):|Exception raised from |-- Process [0-9]+ terminated|During handling of the above|The above exception was the direct|CUDA kernel errors might|For debugging consider"#
     );
     let mut from = 0;
-    for start in starts.find_iter(text).map(|found| found.start()).chain([text.len()]) {
+    for start in starts.find_all(text).map(|found| found.range().start).chain([text.len()]) {
         let part = text[from..start].trim_end();
         if !part.is_empty() {
             emit(part);
@@ -55,7 +56,8 @@ fn looks_flattened(text: &str) -> bool {
     });
     let native = locate!(text, "frame #").is_some_and(|first| {
         let rest = &text[first + "frame #".len()..];
-        leading_number::<u32>(rest).is_some() && (locate!(rest, "frame #").is_some() || contains_any(&text[..first], &["what():", "call first)"]))
+        leading_number::<u32>(rest).is_some()
+            && (locate!(rest, "frame #").is_some() || contains_any(&text[..first], &["what():", "call first)"]))
     });
     python || native || locate!(text, "' what():").or(locate!(text, "'  what():")).is_some()
 }
@@ -67,7 +69,7 @@ pub fn is_talk(text: &str) -> bool {
         return false;
     }
     regex!(
-        r"(?-u)(?:^|[,.] |@\w+ )(?:[Ii]|I'm|I've|We also|We are) (?:also |just |still )?(?:get|got|am|have|had|meet|met|see|seeing|use|used|using|think|tried|found|find|encounter|experience|solve|solved|ran|run|was|performed)\b|\b(?:[Ss]ame|[Ss]imilar) (?:errors?|problem|issue)\b|[Aa]ny(?:one|body) (?:know|meet|solved|else)|^(?:Error message:|Here is the error|To Reproduce|Any update|Still happens|follow up$)"
+        r"(?:^|[,.] |@\w+ )(?:[Ii]|I'm|I've|We also|We are) (?:also |just |still )?(?:get|got|am|have|had|meet|met|see|seeing|use|used|using|think|tried|found|find|encounter|experience|solve|solved|ran|run|was|performed)\b|\b(?:[Ss]ame|[Ss]imilar) (?:errors?|problem|issue)\b|[Aa]ny(?:one|body) (?:know|meet|solved|else)|^(?:Error message:|Here is the error|To Reproduce|Any update|Still happens|follow up$)"
     )
     .is_match(text)
 }

@@ -30,7 +30,8 @@ pub struct Writer<'a> {
 
 impl Writer<'_> {
     pub fn id(&self) -> u64 {
-        self.rank.map_or(self.channel, |rank| (self.channel ^ (u64::from(rank) + 1)).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+        self.rank
+            .map_or(self.channel, |rank| (self.channel ^ (u64::from(rank) + 1)).wrapping_mul(0x9e37_79b9_7f4a_7c15))
     }
 
     /// What text that is glued onto this writer's line inherits.
@@ -60,7 +61,8 @@ impl Labels {
     pub fn learn(&mut self, text: &str) {
         let length = text.bytes().take_while(|&byte| is_host_byte(byte)).count();
         let (name, rest) = text.split_at(length);
-        let labels_frame = rest.starts_with(":   File \"") || rest.starts_with(": Traceback (most") || rest.starts_with(": [rank");
+        let labels_frame =
+            rest.starts_with(":   File \"") || rest.starts_with(": Traceback (most") || rest.starts_with(": [rank");
         let is_new = labels_frame && name.starts_with(char::is_alphabetic) && self.hosts.len() < 4096;
         if is_new && locate!(rest, "(most recent").or(locate!(rest, "File \"")).is_some() && is_plain_word(name) {
             self.hosts.insert(name.to_owned());
@@ -77,11 +79,20 @@ impl Labels {
                 break;
             }
             let peeled = PEELERS.iter().find_map(|peel| peel(text, &mut writer));
-            let Some(rest) = peeled.or_else(|| self.host_label(text, &mut writer)).or_else(|| actions_job(text, &mut writer)) else { break };
+            let Some(rest) =
+                peeled.or_else(|| self.host_label(text, &mut writer)).or_else(|| actions_job(text, &mut writer))
+            else {
+                break;
+            };
             text = rest;
         }
         if writer.channel == 0 {
-            writer = Writer { rank: writer.rank.or(outer.rank), hooked: writer.hooked, time: writer.time.or(outer.time), ..outer };
+            writer = Writer {
+                rank: writer.rank.or(outer.rank),
+                hooked: writer.hooked,
+                time: writer.time.or(outer.time),
+                ..outer
+            };
         }
         (writer, text)
     }
@@ -106,8 +117,11 @@ fn is_host_byte(byte: u8) -> bool {
 /// Rules out the exceptions, programs and files that also come before a colon.
 fn is_plain_word(name: &str) -> bool {
     let is_camel_case = name.contains(char::is_uppercase) && name.contains(char::is_lowercase) && !name.contains('-');
-    let is_file = name.rsplit_once('.').is_some_and(|(_, ending)| matches!(ending, "py" | "sh" | "so" | "exe" | "error"));
-    !is_camel_case && !is_file && !starts_with_any(name, &["python", "torch", "wandb", "error", "ERROR", "WARNING", "rank"])
+    let is_file =
+        name.rsplit_once('.').is_some_and(|(_, ending)| matches!(ending, "py" | "sh" | "so" | "exe" | "error"));
+    !is_camel_case
+        && !is_file
+        && !starts_with_any(name, &["python", "torch", "wandb", "error", "ERROR", "WARNING", "rank"])
 }
 
 /// Removes the one space that belongs to a prefix. Editors trim it from empty lines.

@@ -23,7 +23,14 @@ pub fn read_progress(text: &str) -> Option<Progress> {
         let step = counts.map(|(step, _)| step).or_else(|| number_before(text, "it ["));
         if step.is_some() {
             let (steps_per_second, seconds_left) = (rate(text), seconds_left(text));
-            return Some(Progress { step, total: counts.map(|(_, total)| total), loss, steps_per_second, seconds_left, is_bar: true });
+            return Some(Progress {
+                step,
+                total: counts.map(|(_, total)| total),
+                loss,
+                steps_per_second,
+                seconds_left,
+                is_bar: true,
+            });
         }
     }
     let counter = ["tep", "teration", "iter", "Iter", "atch", "poch"].iter().find_map(|word| counter(text, word));
@@ -31,14 +38,20 @@ pub fn read_progress(text: &str) -> Option<Progress> {
     let measured = || contains_any(text, &["acc", "Acc", "lr", "reward", "ppl", "/s", "time", "score"]);
     let is_step = loss.is_some() || total.flatten().is_some() || (step.is_some() && measured());
     let per_step = || float_at(text.split_once("per iteration (ms):")?.1).map(|ms| 1000.0 / ms);
-    is_step.then(|| Progress { step, total: total.flatten(), loss, steps_per_second: per_step(), ..Progress::default() })
+    is_step.then(|| Progress {
+        step,
+        total: total.flatten(),
+        loss,
+        steps_per_second: per_step(),
+        ..Progress::default()
+    })
 }
 
 /// Whether the line says that training ran to its end. A bare "Done" doesn't: job scripts print it regardless.
 pub fn announces_completion(text: &str) -> bool {
     contains_any(text, &["rain", "RAIN", "epochs"])
         && regex!(
-            r"(?i-u)training (?:is |has |was )?(?:finished|completed?|done|ended|succe)|(?:finished|completed|done|end of) training|fit` stopped|'train_runtime'|epochs completed"
+            r"(?i)training (?:is |has |was )?(?:finished|completed?|done|ended|succe)|(?:finished|completed|done|end of) training|fit` stopped|'train_runtime'|epochs completed"
         )
         .is_match(text)
 }
@@ -46,7 +59,8 @@ pub fn announces_completion(text: &str) -> bool {
 fn read_loss(text: &str) -> Option<f64> {
     memchr::memmem::find_iter(text.as_bytes(), b"oss").find_map(|index| {
         let name = text[..index].strip_suffix(['l', 'L'])?;
-        let is_held_out = ["val_", "val/", "val ", "valid_", "validation ", "eval_", "test_"].iter().any(|kind| name.ends_with(kind));
+        let is_held_out =
+            ["val_", "val/", "val ", "valid_", "validation ", "eval_", "test_"].iter().any(|kind| name.ends_with(kind));
         let rest = &text[index + 3..];
         let value = rest.trim_start_matches("_step").trim_start_matches(['\'', '"', ':', '=', ' ']);
         (!is_held_out && value.len() < rest.len()).then(|| float_at(value))?

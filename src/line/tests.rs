@@ -11,7 +11,15 @@ fn clean(text: &[u8]) -> Vec<String> {
         cleaner.clean(&Piece { bytes, at: Place::default(), before: Before::default() }, true, &mut |line| {
             let Writer { rank, local_rank, task, host, pid, .. } = line.writer;
             let task = task.or(local_rank);
-            lines.push(format!("{} {} {} {} {}|{}", shown(rank), shown(task), shown(host), shown(pid), shown(line.time), line.body));
+            lines.push(format!(
+                "{} {} {} {} {}|{}",
+                shown(rank),
+                shown(task),
+                shown(host),
+                shown(pid),
+                shown(line.time),
+                line.body
+            ));
         });
     }
     lines

@@ -70,7 +70,9 @@ impl Frame {
 
     /// The function's name, unless the printer only had a placeholder.
     pub fn name(&self) -> Option<&str> {
-        self.function.as_deref().filter(|name| !matches!(*name, "<unknown function>" | "??" | "(unknown)" | "<unknown>"))
+        self.function
+            .as_deref()
+            .filter(|name| !matches!(*name, "<unknown function>" | "??" | "(unknown)" | "<unknown>"))
     }
 
     /// `model.py:47`, or the library's name for a frame with no source.

@@ -12,22 +12,32 @@ pub fn classify(line: &Line) -> Event {
     if announces_completion(line.body) {
         return Event::Completed;
     }
-    if let Some(progress) = read_progress(line.text).filter(|progress| progress.is_bar || line.level < Some(Level::Error)) {
+    if let Some(progress) =
+        read_progress(line.text).filter(|progress| progress.is_bar || line.level < Some(Level::Error))
+    {
         return Event::Progress(progress, line.time);
     }
     if line.writer.id() == 0 && !line.is_logged() && is_talk(line.text) {
         return Event::Talk;
     }
-    Event::Chatter { fingerprint: fingerprint(line.body.trim()), is_noise: is_noise(line) }
+    Event::Chatter {
+        fingerprint: fingerprint(line.body.trim()),
+        is_noise: is_noise(line),
+        is_from_task: line.writer.task.is_some() || line.writer.tags_every_write,
+    }
 }
 
 /// What dying jobs print by the hundred.
 fn is_noise(line: &Line) -> bool {
     let body = line.body;
     line.level > Some(Level::Info)
-        || starts_with_any(body, &[" ", "\t", "wandb: ", "srun: ", "import time:", "[NbConvertApp]", "---", "===", "***"])
+        || starts_with_any(
+            body,
+            &[" ", "\t", "wandb: ", "srun: ", "import time:", "[NbConvertApp]", "---", "===", "***"],
+        )
         || locate!(body, "NCCL INFO").or(locate!(body, "Warning")).or(locate!(body, "rror")).is_some()
         || is_bar(body)
+        || !body.contains(char::is_alphabetic)
 }
 
 /// A hash that ignores numbers, and so ranks, pids, addresses, times and sizes.
@@ -41,10 +51,14 @@ pub fn fingerprint(text: &str) -> u64 {
             continue;
         }
         // Letters next to a digit may be hexadecimal, and a unit may follow a size.
-        let word = start + bytes[start..index].iter().rposition(|byte| !byte.is_ascii_hexdigit()).map_or(0, |before| before + 1);
+        let word = start
+            + bytes[start..index].iter().rposition(|byte| !byte.is_ascii_hexdigit()).map_or(0, |before| before + 1);
         hasher.write(&bytes[start..word]);
         index += bytes[index..].iter().take_while(|byte| byte.is_ascii_hexdigit() || b"x.".contains(byte)).count();
-        index += [" KiB", " MiB", " GiB", " TiB", " bytes"].iter().find(|unit| bytes[index..].starts_with(unit.as_bytes())).map_or(0, |unit| unit.len());
+        index += [" KiB", " MiB", " GiB", " TiB", " bytes"]
+            .iter()
+            .find(|unit| bytes[index..].starts_with(unit.as_bytes()))
+            .map_or(0, |unit| unit.len());
         start = index;
     }
     hasher.write(&bytes[start..]);

@@ -42,7 +42,8 @@ impl Dialect {
         sighting.host = found.get("host").map(Arc::from).or(sighting.host);
         sighting.pid = found.number("pid").or(sighting.pid);
         sighting.offer_rank(RankBasis::Local, found.number("rank"));
-        let mut dump = Dump { dialect: self, sighting, thread: None, current: None, strangers: 0, awaits_message: false };
+        let mut dump =
+            Dump { dialect: self, sighting, thread: None, current: None, strangers: 0, awaits_message: false };
         dump.note(&found, context);
         dump.awaits_message = self.message_follows && dump.sighting.links[0].headline.ends_with(':');
         dump.read_frame(line.body, line, context);

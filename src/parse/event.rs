@@ -17,7 +17,10 @@ pub enum Event {
     /// The launcher's choice of culprit.
     Blamed(u32),
     /// The launcher maps a global rank to a local one.
-    Placed { rank: u32, local_rank: u32 },
+    Placed {
+        rank: u32,
+        local_rank: u32,
+    },
     /// A launcher is starting processes.
     Launch,
     Progress(Progress, Option<Time>),
@@ -26,7 +29,11 @@ pub enum Event {
     /// A person's words, in a pasted thread.
     Talk,
     /// Any other line. Dying jobs print noise; only working ones print much else.
-    Chatter { fingerprint: u64, is_noise: bool },
+    Chatter {
+        fingerprint: u64,
+        is_noise: bool,
+        is_from_task: bool,
+    },
 }
 
 /// One report of a failure by one writer.
@@ -117,7 +124,8 @@ pub struct Operation {
 impl Sighting {
     pub fn new(line: &Line, headline: &str, fate: Fate) -> Self {
         let writer = line.writer;
-        let labels = [(RankBasis::Global, writer.rank), (RankBasis::Local, writer.local_rank), (RankBasis::Task, writer.task)];
+        let labels =
+            [(RankBasis::Global, writer.rank), (RankBasis::Local, writer.local_rank), (RankBasis::Task, writer.task)];
         Self {
             links: vec![Link { headline: headline.trim().to_owned(), at: line.at, ..Link::default() }],
             fate,

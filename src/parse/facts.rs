@@ -25,11 +25,28 @@ struct Entry {
     sample: (String, String),
 }
 
-static TABLE: LazyLock<Table> = LazyLock::new(|| toml::from_str(include_str!("facts.toml")).expect("a valid built-in table"));
+static TABLE: LazyLock<Table> =
+    LazyLock::new(|| toml::from_str(include_str!("facts.toml")).expect("a valid built-in table"));
 
 /// Words with which text speaks of a version that isn't the one running.
 const OTHER_VERSIONS: [&str; 17] = [
-    "pgrade", "equire", "eprecated", "ince ", "emoved in", "tarting ", " or higher", " or later", " or newer", "at least", "ecommend", "In PyTorch", "in PyTorch", "ninstall", "nstall torch", "upport", "Found existing",
+    "pgrade",
+    "equire",
+    "eprecated",
+    "ince ",
+    "emoved in",
+    "tarting with",
+    " or higher",
+    " or later",
+    " or newer",
+    "at least",
+    "ecommend",
+    "In PyTorch",
+    "in PyTorch",
+    "ninstall",
+    "nstall torch",
+    "upport",
+    "Found existing",
 ];
 
 pub(super) fn triggers() -> impl Iterator<Item = (usize, &'static str)> {
@@ -50,15 +67,31 @@ pub(super) fn read(index: usize, text: &str, at: Place, host: Option<&str>, mut 
             let (key, kind) = match name.trim_end_matches(|c: char| c.is_ascii_digit()) {
                 "package" => continue,
                 "version" => (found.get("package").unwrap_or_default().to_lowercase().replace('_', "-"), None),
-                name => name.split_once("__").map_or((name.to_owned(), None), |(key, kind)| (key.to_owned(), Some(kind.to_owned()))),
+                name => name
+                    .split_once("__")
+                    .map_or((name.to_owned(), None), |(key, kind)| (key.to_owned(), Some(kind.to_owned()))),
             };
             if entry.basis == Basis::Text && key != "gpu" && contains_any(text, &OTHER_VERSIONS) {
                 continue;
             }
             let key = if key == "pytorch" { "torch".to_owned() } else { key };
-            let fact = Fact { value: tidy(&key, value), key, kind, basis: entry.basis, host: host.map(Arc::from), run: 0, at, warning: None };
+            let fact = Fact {
+                value: tidy(&key, value),
+                key,
+                kind,
+                basis: entry.basis,
+                host: host.map(Arc::from),
+                run: 0,
+                at,
+                warning: None,
+            };
             if let Some((_, build)) = fact.value.split_once("+cu").filter(|_| fact.key == "torch") {
-                emit(Fact { key: "cuda".into(), kind: Some("build".into()), value: tidy("cuda", build), ..fact.clone() });
+                emit(Fact {
+                    key: "cuda".into(),
+                    kind: Some("build".into()),
+                    value: tidy("cuda", build),
+                    ..fact.clone()
+                });
             }
             emit(fact);
         }
@@ -96,7 +129,12 @@ mod tests {
 
     #[test]
     fn advice_and_lookalikes_are_no_facts() {
-        for line in ["Please upgrade to torch 2.6 or later", "we are all on CUDA 10.x", "CUDA:0 is busy", "CUDA runtime version: Could not collect"] {
+        for line in [
+            "Please upgrade to torch 2.6 or later",
+            "we are all on CUDA 10.x",
+            "CUDA:0 is busy",
+            "CUDA runtime version: Could not collect",
+        ] {
             read_all(line, Place::default(), None, |fact| panic!("{line} gave {fact:?}"));
         }
     }

@@ -22,8 +22,8 @@ use foldhash::HashMap;
 
 pub use chatter::fingerprint;
 pub use event::*;
-pub use signal::Status;
 use format::{Block, Context, Opened, Step};
+pub use signal::Status;
 pub use triggers::{LineRules, Triggers};
 
 use crate::limits::{self, Limit, Reached};
@@ -152,7 +152,12 @@ impl Blocks {
             || self.offer(id, line, Block::feed)
     }
 
-    fn offer(&mut self, id: u64, line: &Line, feed: fn(&mut (dyn Block + 'static), &Line, &mut Context) -> Step) -> bool {
+    fn offer(
+        &mut self,
+        id: u64,
+        line: &Line,
+        feed: fn(&mut (dyn Block + 'static), &Line, &mut Context) -> Step,
+    ) -> bool {
         let Some(open) = self.open.get_mut(&id) else { return false };
         let step = feed(&mut *open.block, line, &mut self.context);
         match step {

@@ -25,7 +25,11 @@ fn open_watchdog(line: &Line, context: &mut Context) -> Opened {
     let rank = line.writer.rank.or_else(|| rank_in_group(body));
     let group = body.split_once("PG GUID ").and_then(|(_, rest)| rest.split(' ').next());
     let group = group.filter(|group| !group.contains("default_pg") && *group != "0").map(str::to_owned);
-    let mut report = |state| context.events.extend(rank.map(|rank| Event::Collective(Collective { rank, group: group.clone(), state, at: line.at })));
+    let mut report = |state| {
+        context
+            .events
+            .extend(rank.map(|rank| Event::Collective(Collective { rank, group: group.clone(), state, at: line.at })))
+    };
     if let Some(start) = locate!(body, "ast enqueued ") {
         let count = body[start..].split_once(": ").and_then(|(_, rest)| leading_number(rest));
         count.into_iter().for_each(|(count, _)| report(CollectiveState::Enqueued(count)));
@@ -41,7 +45,8 @@ fn open_watchdog(line: &Line, context: &mut Context) -> Opened {
 
 fn operation(text: &str) -> Option<Operation> {
     let fields = &text[locate!(text, "WorkNCCL(")? + "WorkNCCL(".len()..];
-    let mut operation = Operation { sequence: None, name: String::new(), elements_in: None, elements_out: None, timeout_ms: None };
+    let mut operation =
+        Operation { sequence: None, name: String::new(), elements_in: None, elements_out: None, timeout_ms: None };
     for (key, value) in fields.split(',').filter_map(|field| field.trim_start().split_once('=')) {
         let number = leading_number(value).map(|(number, _)| number);
         match key {
@@ -72,7 +77,10 @@ pub fn rank_in_group(text: &str) -> Option<u32> {
 fn open_warning(line: &Line, context: &mut Context) -> Opened {
     let Some(start) = line.text.find("NCCL WARN") else { return Opened::No };
     let mut sighting = Sighting::new(line, &line.text[start..], Fate::Hint);
-    if let Some(process) = line.text[..start].split(' ').find(|word| word.matches(':').count() == 2 && word.starts_with(char::is_alphabetic)) {
+    if let Some(process) = line.text[..start]
+        .split(' ')
+        .find(|word| word.matches(':').count() == 2 && word.starts_with(char::is_alphabetic))
+    {
         sighting.host = process.split(':').next().map(Arc::from);
         sighting.pid = number_after(process, ":");
     }

@@ -29,13 +29,16 @@ pub enum Status {
 impl Status {
     /// Python shows signal N as -N, and shells as 128+N.
     pub fn from_code(code: i64) -> Self {
-        let signal = SIGNALS.iter().find(|(number, ..)| [-i64::from(*number), 128 + i64::from(*number)].contains(&code));
+        let signal =
+            SIGNALS.iter().find(|(number, ..)| [-i64::from(*number), 128 + i64::from(*number)].contains(&code));
         signal.map_or(Self::Code(code), |&(number, ..)| Self::Signal(number))
     }
 
     /// From a signal's number, its name or its words.
     pub fn from_signal(text: &str) -> Option<Self> {
-        let is_it = |(number, name, words): &&(u8, &str, &str)| text.starts_with(name) || text.starts_with(words) || text.parse() == Ok(*number);
+        let is_it = |(number, name, words): &&(u8, &str, &str)| {
+            text.starts_with(name) || text.starts_with(words) || text.parse() == Ok(*number)
+        };
         SIGNALS.iter().find(is_it).map(|&(number, ..)| Self::Signal(number))
     }
 

@@ -38,10 +38,14 @@ pub struct Triggers {
 impl Triggers {
     pub fn new(rules: Arc<dyn LineRules>) -> anyhow::Result<Self> {
         let formats = formats();
-        let of_formats = formats.iter().enumerate().flat_map(|(index, format)| format.triggers.iter().map(move |&text| (Target::Format(index), text)));
+        let of_formats = formats
+            .iter()
+            .enumerate()
+            .flat_map(|(index, format)| format.triggers.iter().map(move |&text| (Target::Format(index), text)));
         let of_facts = facts::triggers().map(|(index, text)| (Target::Fact(index), text));
         let of_rules = rules.texts().into_iter().map(|(index, text)| (Target::Rule(index), text));
-        let (targets, texts): (Vec<_>, Vec<_>) = of_formats.chain(of_facts).chain(of_rules).map(|(target, text)| (target, text.to_owned())).unzip();
+        let (targets, texts): (Vec<_>, Vec<_>) =
+            of_formats.chain(of_facts).chain(of_rules).map(|(target, text)| (target, text.to_owned())).unzip();
         Ok(Self { searcher: AhoCorasick::new(&texts)?, texts, targets, formats, rules })
     }
 
@@ -51,13 +55,16 @@ impl Triggers {
     }
 
     pub(super) fn open(&self, line: &Line, context: &mut Context) -> Opened {
-        let mut targets: Vec<_> = self.searcher.find_overlapping_iter(line.text).map(|found| self.targets[found.pattern()]).collect();
+        let mut targets: Vec<_> =
+            self.searcher.find_overlapping_iter(line.text).map(|found| self.targets[found.pattern()]).collect();
         targets.sort_unstable();
         targets.dedup();
         for target in targets {
             let opened = match target {
                 Target::Fact(index) => {
-                    facts::read(index, line.text, line.at, line.writer.host, |fact| context.events.push(Event::Fact(Box::new(fact))));
+                    facts::read(index, line.text, line.at, line.writer.host, |fact| {
+                        context.events.push(Event::Fact(Box::new(fact)))
+                    });
                     Opened::No
                 }
                 Target::Format(index) => match self.formats[index].opener {

@@ -125,7 +125,8 @@ pub fn render(diagnosis: &Diagnosis) -> String {
     }
     // JSON escapes only the C0 controls, and the report is often printed on a terminal.
     let mut safe = String::with_capacity(json.len() + 1);
-    json.chars().for_each(|c| if c != '\n' && is_unsafe(c) { safe += &format!("\\u{:04x}", c as u32) } else { safe.push(c) });
+    json.chars()
+        .for_each(|c| if c != '\n' && is_unsafe(c) { safe += &format!("\\u{:04x}", c as u32) } else { safe.push(c) });
     safe + "\n"
 }
 
@@ -179,7 +180,11 @@ impl<'a> Writer<'a> {
             title: &suggestion.title,
             why: &suggestion.why,
             confidence: suggestion.confidence,
-            steps: suggestion.steps.iter().map(|step| Step { text: &step.text, command: step.command.as_deref() }).collect(),
+            steps: suggestion
+                .steps
+                .iter()
+                .map(|step| Step { text: &step.text, command: step.command.as_deref() })
+                .collect(),
             evidence: self.evidence(&suggestion.evidence),
             links: &suggestion.links,
         });
@@ -208,7 +213,11 @@ impl<'a> Writer<'a> {
             ranks: list(&failure.ranks),
             hosts: failure.hosts.iter().map(|host| &**host).collect(),
             causes: self.evidence(&failure.causes),
-            user_frame: failure.user_frame.as_ref().map(|frame| UserFrame { file: frame.file.as_deref(), line: frame.line, function: frame.function.as_deref() }),
+            user_frame: failure.user_frame.as_ref().map(|frame| UserFrame {
+                file: frame.file.as_deref(),
+                line: frame.line,
+                function: frame.function.as_deref(),
+            }),
             stacks: failure.stacks.iter().map(stack).collect(),
         }
     }
@@ -229,5 +238,10 @@ fn stack(stack: &model::Stack) -> Stack<'_> {
         code: frame.code.as_deref(),
         hidden: frame.is_noise,
     });
-    Stack { kind: if is_native { "native" } else { "python" }, title: stack.title.as_deref(), partial: stack.partial, frames: frames.collect() }
+    Stack {
+        kind: if is_native { "native" } else { "python" },
+        title: stack.title.as_deref(),
+        partial: stack.partial,
+        frames: frames.collect(),
+    }
 }

@@ -16,16 +16,47 @@ pub fn render(diagnosis: &Diagnosis) -> String {
         sections.push(format!("### {}\n", escape(&phrases::no_crash(diagnosis))));
     }
     sections.extend(incident.map(|incident| verdict(diagnosis, incident)).unwrap_or_default());
-    let facts: Vec<_> = diagnosis.environment.iter().filter(|fact| incident.is_none_or(|incident| incident.run == fact.run) || diagnosis.is_thread).take(60).collect();
+    let facts: Vec<_> = diagnosis
+        .environment
+        .iter()
+        .filter(|fact| incident.is_none_or(|incident| incident.run == fact.run) || diagnosis.is_thread)
+        .take(60)
+        .collect();
     if !facts.is_empty() {
-        let rows = facts.iter().map(|fact| format!("| {} | {} | {} |\n", escape(&fact.label()), escape(&fact.value), escape(fact.warning.as_deref().unwrap_or(fact.basis.describe()))));
-        sections.push(details(&format!("Environment: {}", phrases::environment_summary(&facts)), &format!("| Key | Value | Note |\n|---|---|---|\n{}", rows.collect::<String>())));
+        let rows = facts.iter().map(|fact| {
+            format!(
+                "| {} | {} | {} |\n",
+                escape(&fact.label()),
+                escape(&fact.value),
+                escape(fact.warning.as_deref().unwrap_or(fact.basis.describe()))
+            )
+        });
+        sections.push(details(
+            &format!("Environment: {}", phrases::environment_summary(&facts)),
+            &format!("| Key | Value | Note |\n|---|---|---|\n{}", rows.collect::<String>()),
+        ));
     }
-    let list = |title: &str, failures: Vec<&Failure>| (!failures.is_empty()).then(|| details(&format!("{title} ({})", failures.len()), &fence(failures.iter().take(30).map(|failure| one_line(diagnosis, failure)))));
+    let list = |title: &str, failures: Vec<&Failure>| {
+        (!failures.is_empty()).then(|| {
+            details(
+                &format!("{title} ({})", failures.len()),
+                &fence(failures.iter().take(30).map(|failure| one_line(diagnosis, failure))),
+            )
+        })
+    };
     sections.extend(incident.and_then(|incident| list("Fallout", incident.fallout.iter().collect())));
-    sections.extend(list("Other failed runs", diagnosis.incidents.iter().filter(|other| Some(other.run) != incident.map(|incident| incident.run)).map(|other| &other.root).collect()));
+    sections.extend(list(
+        "Other failed runs",
+        diagnosis
+            .incidents
+            .iter()
+            .filter(|other| Some(other.run) != incident.map(|incident| incident.run))
+            .map(|other| &other.root)
+            .collect(),
+    ));
     sections.extend(list("Handled errors", diagnosis.handled.iter().collect()));
-    sections.extend((!diagnosis.notices.is_empty()).then(|| details("Notices", &fence(diagnosis.notices.iter().cloned()))));
+    sections
+        .extend((!diagnosis.notices.is_empty()).then(|| details("Notices", &fence(diagnosis.notices.iter().cloned()))));
     for stack in incident.iter().flat_map(|incident| incident.root.stacks.iter().skip(1)) {
         sections.push(details(&phrases::stack_heading(stack), &fence(phrases::stack_lines(stack))));
     }
@@ -43,9 +74,16 @@ pub fn render(diagnosis: &Diagnosis) -> String {
 
 fn verdict(diagnosis: &Diagnosis, incident: &Incident) -> Vec<String> {
     let root = &incident.root;
-    let facts = phrases::verdict_parts(incident).into_iter().chain([format!("{} ({}), {}", incident.category.name(), incident.retry.describe(), phrases::place(diagnosis, root.at))]);
-    let reasons = [format!("{} ({})", incident.reason, incident.confidence.name())].into_iter().chain(incident.remarks.clone());
-    let message = root.message.lines().take(12).map(str::to_owned).chain(root.causes.iter().map(|cause| cause.text.clone()));
+    let facts = phrases::verdict_parts(incident).into_iter().chain([format!(
+        "{} ({}), {}",
+        incident.category.name(),
+        incident.retry.describe(),
+        phrases::place(diagnosis, root.at)
+    )]);
+    let reasons =
+        [format!("{} ({})", incident.reason, incident.confidence.name())].into_iter().chain(incident.remarks.clone());
+    let message =
+        root.message.lines().take(12).map(str::to_owned).chain(root.causes.iter().map(|cause| cause.text.clone()));
     let mut sections = vec![
         format!("### {}\n", escape(&shorten_middle(&root.headline, 120))),
         fence(message),
@@ -53,14 +91,25 @@ fn verdict(diagnosis: &Diagnosis, incident: &Incident) -> Vec<String> {
     ];
     if let Some(stack) = root.stacks.first() {
         let (heading, lines) = (phrases::stack_heading(stack), phrases::stack_lines(stack));
-        sections.push(if lines.len() > 30 { details(&heading, &fence(lines)) } else { format!("#### {}\n\n{}", escape(&heading), fence(lines)) });
+        sections.push(if lines.len() > 30 {
+            details(&heading, &fence(lines))
+        } else {
+            format!("#### {}\n\n{}", escape(&heading), fence(lines))
+        });
     }
     for (index, suggestion) in incident.suggestions.iter().enumerate() {
         let mut text = if index == 0 { "#### What to try\n\n".to_owned() } else { String::new() };
-        text += &format!("**{}** ({}). {}\n\n", escape(&suggestion.title), suggestion.confidence.name(), escape(&suggestion.why));
+        text += &format!(
+            "**{}** ({}). {}\n\n",
+            escape(&suggestion.title),
+            suggestion.confidence.name(),
+            escape(&suggestion.why)
+        );
         for step in &suggestion.steps {
             text += &format!("- {}\n", escape(&step.text));
-            text.extend(step.command.iter().flat_map(|command| fence([command.clone()]).lines().map(|line| format!("  {line}\n")).collect::<Vec<_>>()));
+            text.extend(step.command.iter().flat_map(|command| {
+                fence([command.clone()]).lines().map(|line| format!("  {line}\n")).collect::<Vec<_>>()
+            }));
         }
         sections.push(text);
     }
@@ -80,7 +129,8 @@ fn fence(lines: impl IntoIterator<Item = String>) -> String {
 }
 
 fn details(summary: &str, body: &str) -> String {
-    let summary = printable(summary).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('@', "&#64;");
+    let summary =
+        printable(summary).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('@', "&#64;");
     format!("<details><summary>{summary}</summary>\n\n{body}\n</details>\n")
 }
 

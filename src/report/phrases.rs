@@ -8,8 +8,12 @@ use crate::text::{byte_size, counted, with_commas};
 pub fn verdict_parts(incident: &Incident) -> Vec<String> {
     let (root, others) = (&incident.root, incident.fallout_ranks().len());
     let suspects = (!incident.suspects.is_empty()).then(|| format!("suspect: {}", incident.suspects.named()));
-    let fallout = (others > 0 && !root.ranks.is_empty()).then(|| format!("{} {} fallout", counted(others, "other rank"), if others == 1 { "is" } else { "are" }));
-    [suspects, root.whereabouts(), root.user_frame.as_ref().map(Frame::summary), fallout].into_iter().flatten().collect()
+    let fallout = (others > 0 && !root.ranks.is_empty())
+        .then(|| format!("{} {} fallout", counted(others, "other rank"), if others == 1 { "is" } else { "are" }));
+    [suspects, root.whereabouts(), root.user_frame.as_ref().map(Frame::summary), fallout]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// What to say where the last run didn't fail.
@@ -37,7 +41,8 @@ pub fn place(diagnosis: &Diagnosis, at: Place) -> String {
 /// A log's path without the folder that all the job's logs share.
 pub fn short_log_name(logs: &[String], index: usize) -> &str {
     let name = logs.get(index).map_or("", String::as_str);
-    let is_shared = |&end: &usize| [logs.first(), logs.last()].into_iter().flatten().all(|other| other.starts_with(&name[..end]));
+    let is_shared =
+        |&end: &usize| [logs.first(), logs.last()].into_iter().flatten().all(|other| other.starts_with(&name[..end]));
     &name[name.rmatch_indices('/').map(|(slash, _)| slash + 1).find(is_shared).unwrap_or(0)..]
 }
 
@@ -65,7 +70,11 @@ pub fn hidden_frames(frames: &[&Frame]) -> String {
     }
     let more = if owners.len() > 3 { ", …" } else { "" };
     owners.truncate(3);
-    if owners.is_empty() { counted(frames.len(), "frame") } else { format!("{} in {}{more}", counted(frames.len(), "frame"), owners.join(", ")) }
+    if owners.is_empty() {
+        counted(frames.len(), "frame")
+    } else {
+        format!("{} in {}{more}", counted(frames.len(), "frame"), owners.join(", "))
+    }
 }
 
 /// A stack as lines of text, with its noise folded.
@@ -81,7 +90,11 @@ pub fn stack_lines(stack: &Stack) -> Vec<String> {
             let line = frame.line.map_or(String::new(), |line| format!(":{line}"));
             let function = frame.name().map_or(String::new(), |name| format!(" in {name}"));
             let path = frame.file.as_deref().unwrap_or_default();
-            lines.push(format!("{} {}{line}{function}", if frame.is_user { "▶" } else { " " }, path.rsplit_once("-packages/").map_or(path, |(_, rest)| rest)));
+            lines.push(format!(
+                "{} {}{line}{function}",
+                if frame.is_user { "▶" } else { " " },
+                path.rsplit_once("-packages/").map_or(path, |(_, rest)| rest)
+            ));
             lines.extend(frame.code.as_ref().map(|code| format!("      {code}")));
             lines.extend((frame.repeats > 0).then(|| format!("  ··· repeated {} more times", frame.repeats)));
         }
@@ -99,13 +112,27 @@ pub fn stack_heading(stack: &Stack) -> String {
 pub fn environment_summary(facts: &[&Fact]) -> String {
     let best = |key| facts.iter().filter(|fact| fact.key == key).min_by_key(|fact| fact.basis);
     let named = [("python", "python "), ("torch", "torch "), ("cuda", "CUDA "), ("nccl", "NCCL "), ("gpu", "")];
-    named.into_iter().filter_map(|(key, name)| Some(format!("{name}{}", best(key)?.value))).collect::<Vec<_>>().join(" · ")
+    named
+        .into_iter()
+        .filter_map(|(key, name)| Some(format!("{name}{}", best(key)?.value)))
+        .collect::<Vec<_>>()
+        .join(" · ")
 }
 
 /// The parts of a GPU's memory: each one's glyph, width in a bar of `width` cells, and legend.
 pub fn memory_parts(memory: &GpuMemory, width: usize) -> Vec<(char, usize, String)> {
-    let parts = [('█', memory.allocated, "tensors"), ('▒', memory.unused, "unused"), ('▓', memory.outside, "non-PyTorch"), ('▚', memory.others, "other processes"), ('░', memory.free, "free")];
+    let parts = [
+        ('█', memory.allocated, "tensors"),
+        ('▒', memory.unused, "unused"),
+        ('▓', memory.outside, "non-PyTorch"),
+        ('▚', memory.others, "other processes"),
+        ('░', memory.free, "free"),
+    ];
     let total: f64 = parts.iter().map(|(_, size, _)| size).sum();
     let cells = |size: f64| ((size / total * width as f64).round() as usize).max(1);
-    parts.into_iter().filter(|&(glyph, size, _)| size > total / 50.0 || glyph == '░').map(|(glyph, size, name)| (glyph, cells(size), format!("{} {name}", byte_size(size)))).collect()
+    parts
+        .into_iter()
+        .filter(|&(glyph, size, _)| size > total / 50.0 || glyph == '░')
+        .map(|(glyph, size, name)| (glyph, cells(size), format!("{} {name}", byte_size(size))))
+        .collect()
 }

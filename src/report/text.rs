@@ -59,7 +59,13 @@ pub fn render(diagnosis: &Diagnosis, color: bool) -> String {
     }
     for fact in &diagnosis.environment {
         let run = if diagnosis.runs > 1 { format!("run {}, ", fact.run + 1) } else { String::new() };
-        page.line(format!("  {:<16} {}  ({run}{}, {})", fact.label(), fact.value, fact.basis.describe(), phrases::place(diagnosis, fact.at)));
+        page.line(format!(
+            "  {:<16} {}  ({run}{}, {})",
+            fact.label(),
+            fact.value,
+            fact.basis.describe(),
+            phrases::place(diagnosis, fact.at)
+        ));
         fact.warning.iter().for_each(|warning| page.line(format!("    ! {warning}")));
     }
     if !diagnosis.notices.is_empty() {
@@ -75,8 +81,22 @@ fn write_incident(page: &mut Page, diagnosis: &Diagnosis, incident: &Incident) {
     root.message.lines().skip(1).take(6).for_each(|line| page.line(format!("    {}", shorten_middle(line, 300))));
     root.causes.iter().for_each(|cause| page.line(format!("  with {}", shorten_middle(&cause.text, 300))));
     let run = (diagnosis.runs > 1).then(|| format!("run {} of {}", incident.run + 1, diagnosis.runs));
-    page.line(format!("  {}", phrases::verdict_parts(incident).into_iter().chain([phrases::place(diagnosis, root.at)]).chain(run).collect::<Vec<_>>().join(" · ")));
-    page.line(format!("  {} · {} · {}: {}", incident.category.name(), incident.retry.describe(), incident.confidence.name(), incident.reason));
+    page.line(format!(
+        "  {}",
+        phrases::verdict_parts(incident)
+            .into_iter()
+            .chain([phrases::place(diagnosis, root.at)])
+            .chain(run)
+            .collect::<Vec<_>>()
+            .join(" · ")
+    ));
+    page.line(format!(
+        "  {} · {} · {}: {}",
+        incident.category.name(),
+        incident.retry.describe(),
+        incident.confidence.name(),
+        incident.reason
+    ));
     incident.remarks.iter().for_each(|remark| page.line(format!("  {remark}")));
     incident.last_step.iter().for_each(|(progress, _)| page.line(format!("  Last seen at {progress}")));
 
@@ -94,7 +114,10 @@ fn write_incident(page: &mut Page, diagnosis: &Diagnosis, incident: &Incident) {
         }
         if let Some(parts) = incident.memory.filter(|_| index == 0).map(|memory| phrases::memory_parts(&memory, 24)) {
             let bar: String = parts.iter().map(|(glyph, cells, _)| glyph.to_string().repeat(*cells)).collect();
-            page.line(format!("     {bar}  {}", parts.iter().map(|(glyph, _, legend)| format!("{glyph} {legend}")).collect::<Vec<_>>().join("  ")));
+            page.line(format!(
+                "     {bar}  {}",
+                parts.iter().map(|(glyph, _, legend)| format!("{glyph} {legend}")).collect::<Vec<_>>().join("  ")
+            ));
         }
         for step in &suggestion.steps {
             page.line(format!("     - {}", step.text));
@@ -117,6 +140,7 @@ fn list(page: &mut Page, heading: &str, diagnosis: &Diagnosis, failures: &[Failu
 
 pub fn one_line(diagnosis: &Diagnosis, failure: &Failure) -> String {
     let count = (failure.count > 1 && failure.ranks.is_empty()).then(|| format!("{} times", failure.count));
-    let details: Vec<_> = failure.whereabouts().into_iter().chain(count).chain([phrases::place(diagnosis, failure.at)]).collect();
+    let details: Vec<_> =
+        failure.whereabouts().into_iter().chain(count).chain([phrases::place(diagnosis, failure.at)]).collect();
     format!("{} ({})", shorten_middle(&failure.headline, 140), details.join(", "))
 }

@@ -18,10 +18,16 @@ pub fn find<'a>(library: &impl Object<'a>, path: &Path) -> Option<File> {
     let by_link = || {
         let (name, checksum) = library.gnu_debuglink().ok()??;
         let (name, folder) = (std::str::from_utf8(name).ok()?, path.parent()?);
-        let places = [folder.to_owned(), folder.join(".debug"), Path::new(SYSTEM).join(folder.strip_prefix("/").unwrap_or(folder))];
+        let places = [
+            folder.to_owned(),
+            folder.join(".debug"),
+            Path::new(SYSTEM).join(folder.strip_prefix("/").unwrap_or(folder)),
+        ];
         places.iter().filter_map(|place| open_regular(&place.join(name))).find(|file| crc(file) == Some(checksum))
     };
-    let has_same_id = |file: &File| object::File::parse(&ReadCache::new(file)).is_ok_and(|debug| debug.build_id() == library.build_id());
+    let has_same_id = |file: &File| {
+        object::File::parse(&ReadCache::new(file)).is_ok_and(|debug| debug.build_id() == library.build_id())
+    };
     by_id().filter(has_same_id).or_else(by_link)
 }
 

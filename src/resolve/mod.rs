@@ -26,7 +26,9 @@ impl Resolver {
 
     fn mapped(&self, logged: &str) -> impl Iterator<Item = PathBuf> {
         let logged = PathBuf::from(logged.replace('\\', "/"));
-        self.maps.iter().filter_map(move |(prefix, local)| Some(local.join(logged.strip_prefix(prefix.replace('\\', "/")).ok()?)))
+        self.maps
+            .iter()
+            .filter_map(move |(prefix, local)| Some(local.join(logged.strip_prefix(prefix.replace('\\', "/")).ok()?)))
     }
 }
 

@@ -28,7 +28,10 @@ pub enum Freshness {
 
 impl SourceFile {
     fn new(path: Option<PathBuf>, bytes: Vec<u8>) -> Option<Self> {
-        let lines = String::from_utf8_lossy(&bytes).lines().map(|line| printable(&crate::text::shorten_middle(line, 2000)).into_owned()).collect();
+        let lines = String::from_utf8_lossy(&bytes)
+            .lines()
+            .map(|line| printable(&crate::text::shorten_middle(line, 2000)).into_owned())
+            .collect();
         (!bytes.is_empty() && !bytes.contains(&0)).then_some(Self { path, bytes, lines })
     }
 
@@ -63,7 +66,10 @@ impl Resolver {
     pub fn source(&self, frame: &Frame, log: &Path, host: Option<&Host>) -> Option<SourceFile> {
         let logged = frame.file.as_deref()?.replace('\\', "/");
         let as_logged = || match host {
-            Some(host) => SourceFile::new(None, host.fetch(&logged).or_else(|| host.fetch(&remote_folder(log)?.join(&logged).to_string_lossy()))?),
+            Some(host) => SourceFile::new(
+                None,
+                host.fetch(&logged).or_else(|| host.fetch(&remote_folder(log)?.join(&logged).to_string_lossy()))?,
+            ),
             None => SourceFile::read(PathBuf::from(&logged)),
         };
         let by_suffix = || {
@@ -74,7 +80,11 @@ impl Resolver {
                 let mut files = roots.iter().filter_map(|root| SourceFile::read(root.join(parts[skip..].join("/"))));
                 // A bare name such as `utils.py` proves nothing, unless the quoted line is in it.
                 let is_bare = skip + 1 == parts.len() && !(is_relative && skip == 0);
-                files.find(|file| !is_bare || (frame.code.is_some() && file.freshness(frame) != Freshness::Changed) || (frame.is_user && frame.code.is_none()))
+                files.find(|file| {
+                    !is_bare
+                        || (frame.code.is_some() && file.freshness(frame) != Freshness::Changed)
+                        || (frame.is_user && frame.code.is_none())
+                })
             })
         };
         self.mapped(&logged).find_map(SourceFile::read).or_else(as_logged).or_else(by_suffix)

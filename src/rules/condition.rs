@@ -30,7 +30,11 @@ impl TryFrom<String> for Condition {
     fn try_from(source: String) -> Result<Self, String> {
         let mut words = source.trim_start_matches('!').splitn(3, ' ');
         let name = words.next().unwrap_or_default().to_owned();
-        let version = |text| Some(version_numbers(text)).filter(|numbers| !numbers.is_empty()).ok_or(format!("`{text}` is not a number or a version"));
+        let version = |text| {
+            Some(version_numbers(text))
+                .filter(|numbers| !numbers.is_empty())
+                .ok_or(format!("`{text}` is not a number or a version"))
+        };
         let test = match (words.next(), words.next()) {
             (None, _) => Test::Known,
             (Some("="), Some(value)) => Test::Equals(value.to_owned()),

@@ -49,7 +49,9 @@ impl RuleFile {
     pub(super) fn check(&self, lists: &BTreeMap<String, Vec<StepSpec>>) -> Result<()> {
         for (index, rule) in self.rules.iter().enumerate() {
             let is_repeat = self.rules[..index].iter().any(|earlier| earlier.id == rule.id);
-            if let Some(mistake) = is_repeat.then(|| "an earlier rule has this id".to_owned()).or_else(|| mistake(rule, lists)) {
+            if let Some(mistake) =
+                is_repeat.then(|| "an earlier rule has this id".to_owned()).or_else(|| mistake(rule, lists))
+            {
                 bail!("{}:{}: rule `{}`: {mistake}", rule.origin.0, rule.origin.1, rule.id);
             }
         }
@@ -60,20 +62,37 @@ impl RuleFile {
 fn mistake(rule: &Rule, lists: &BTreeMap<String, Vec<StepSpec>>) -> Option<String> {
     let simple = [
         (rule.id.is_empty(), "it needs an `id`"),
-        (rule.text.is_empty() && rule.when.is_empty() && rule.frames.is_empty(), "it needs `text`, `frames` or `when`, or it would match every error"),
-        (rule.text.iter().any(|text| text.is_empty() || text.len() > 200 || text.contains(char::is_control)), "each `text` must be one line of 1 to 200 bytes"),
+        (
+            rule.text.is_empty() && rule.when.is_empty() && rule.frames.is_empty(),
+            "it needs `text`, `frames` or `when`, or it would match every error",
+        ),
+        (
+            rule.text.iter().any(|text| text.is_empty() || text.len() > 200 || text.contains(char::is_control)),
+            "each `text` must be one line of 1 to 200 bytes",
+        ),
         (rule.title.is_none() && rule.role.is_none(), "it needs a `title` to give advice, or a `role` to classify"),
-        (rule.role.is_some() && (rule.nearby.is_some() || !rule.when.is_empty()), "a rule with a `role` can't use `when` or `nearby`, which are known only once the root is chosen"),
-        (rule.line.is_some() && (rule.role.is_none() || rule.text.is_empty()), "a rule with `line` needs a `role` and `text`"),
-        (rule.steps.iter().any(|step| step.text.is_some() == step.list.is_some()), "each step needs either `text` or `list`"),
+        (
+            rule.role.is_some() && (rule.nearby.is_some() || !rule.when.is_empty()),
+            "a rule with a `role` can't use `when` or `nearby`, which are known only once the root is chosen",
+        ),
+        (
+            rule.line.is_some() && (rule.role.is_none() || rule.text.is_empty()),
+            "a rule with `line` needs a `role` and `text`",
+        ),
+        (
+            rule.steps.iter().any(|step| step.text.is_some() == step.list.is_some()),
+            "each step needs either `text` or `list`",
+        ),
     ];
     if let Some((_, mistake)) = simple.iter().find(|(is_wrong, _)| *is_wrong) {
         return Some((*mistake).to_owned());
     }
-    if let Some(list) = rule.steps.iter().filter_map(|step| step.list.as_ref()).find(|list| !lists.contains_key(*list)) {
+    if let Some(list) = rule.steps.iter().filter_map(|step| step.list.as_ref()).find(|list| !lists.contains_key(*list))
+    {
         return Some(format!("there is no list of steps named `{list}`"));
     }
-    let steps = || rule.steps.iter().chain(rule.steps.iter().filter_map(|step| lists.get(step.list.as_ref()?)).flatten());
+    let steps =
+        || rule.steps.iter().chain(rule.steps.iter().filter_map(|step| lists.get(step.list.as_ref()?)).flatten());
     let conditions = || rule.when.iter().chain(steps().flat_map(|step| &step.when));
     let patterns = || [&rule.pattern, &rule.nearby].into_iter().flatten();
     for pattern in patterns().chain(conditions().filter_map(|condition| condition.pattern())) {
@@ -81,8 +100,13 @@ fn mistake(rule: &Rule, lists: &BTreeMap<String, Vec<StepSpec>>) -> Option<Strin
             return Some(format!("bad pattern `{}`: {cause}", pattern.source()));
         }
     }
-    let templates = [&rule.title, &rule.why].into_iter().chain(steps().flat_map(|step| [&step.text, &step.command])).flatten();
-    let mut used = templates.flat_map(|template| placeholders(template).map(|(_, name, _)| name)).chain(conditions().map(|condition| condition.name.as_str()));
-    let unknown = used.find(|name| !VALUE_NAMES.contains(name) && !patterns().any(|pattern| pattern.names().any(|group| group == *name)))?;
+    let templates =
+        [&rule.title, &rule.why].into_iter().chain(steps().flat_map(|step| [&step.text, &step.command])).flatten();
+    let mut used = templates
+        .flat_map(|template| placeholders(template).map(|(_, name, _)| name))
+        .chain(conditions().map(|condition| condition.name.as_str()));
+    let unknown = used.find(|name| {
+        !VALUE_NAMES.contains(name) && !patterns().any(|pattern| pattern.names().any(|group| group == *name))
+    })?;
     Some(format!("`{unknown}` is neither a built-in value nor a group of its patterns"))
 }

@@ -21,8 +21,21 @@ macro_rules! builtin {
 
 /// Earlier rules win, so files with specific wordings come before those with general ones.
 const BUILTIN: [(&str, &str); 15] = builtin![
-    "harmless", "gpu-hardware", "gpu-memory", "gpu-setup", "numerics", "gpu-kernel", "host-memory", "collective", "network",
-    "scheduler", "native-crash", "dependency", "storage", "code", "general"
+    "harmless",
+    "gpu-hardware",
+    "gpu-memory",
+    "gpu-setup",
+    "numerics",
+    "gpu-kernel",
+    "host-memory",
+    "collective",
+    "network",
+    "scheduler",
+    "native-crash",
+    "dependency",
+    "storage",
+    "code",
+    "general"
 ];
 
 /// A rule's position among the loaded rules.
@@ -37,9 +50,12 @@ impl Rules {
     /// The user's rules come first, and replace built-in ones with the same id.
     pub fn new(users: Vec<RuleFile>) -> anyhow::Result<Self> {
         let mut all = Self { rules: Vec::new(), lists: BTreeMap::new() };
-        let builtin: Vec<_> = BUILTIN.iter().map(|(name, text)| RuleFile::parse(name, text)).collect::<Result<_, _>>()?;
+        let builtin: Vec<_> =
+            BUILTIN.iter().map(|(name, text)| RuleFile::parse(name, text)).collect::<Result<_, _>>()?;
         for file in users.iter().chain(&builtin) {
-            file.lists.iter().for_each(|(name, steps)| _ = all.lists.entry(name.clone()).or_insert_with(|| steps.clone()));
+            file.lists
+                .iter()
+                .for_each(|(name, steps)| _ = all.lists.entry(name.clone()).or_insert_with(|| steps.clone()));
         }
         for file in &users {
             file.check(&all.lists)?;
@@ -61,10 +77,14 @@ impl Rules {
     /// to the rest of the message.
     pub fn signature(&self, subject: &Subject) -> Option<RuleId> {
         let find = |generic: bool, subject: &Subject| {
-            self.rules.iter().position(|rule| rule.role.is_some() && rule.generic == generic && rule.matches(subject).is_some())
+            self.rules
+                .iter()
+                .position(|rule| rule.role.is_some() && rule.generic == generic && rule.matches(subject).is_some())
         };
         find(false, subject)
-            .or_else(|| self.points_onward(subject).then(|| find(false, &Subject { reads_message: true, ..*subject }))?)
+            .or_else(|| {
+                self.points_onward(subject).then(|| find(false, &Subject { reads_message: true, ..*subject }))?
+            })
             .or_else(|| find(true, subject))
     }
 
@@ -124,7 +144,20 @@ mod tests {
     #[test]
     fn no_rule_gives_known_bad_advice() {
         let rules = Rules::new(Vec::new()).unwrap();
-        let bad = ["TORCH_USE_CUDA_DSA", "PYTORCH_ALLOC_CONF", "DEBUG=DETAIL", "empty_cache", "NCCL_TIMEOUT", "ENABLE_MONITORING", "MULTI_RANK_GPU", "GID_INDEX=3", "KMP_DUPLICATE", "nan_to_num", "cudnn.enabled", "strict=False"];
+        let bad = [
+            "TORCH_USE_CUDA_DSA",
+            "PYTORCH_ALLOC_CONF",
+            "DEBUG=DETAIL",
+            "empty_cache",
+            "NCCL_TIMEOUT",
+            "ENABLE_MONITORING",
+            "MULTI_RANK_GPU",
+            "GID_INDEX=3",
+            "KMP_DUPLICATE",
+            "nan_to_num",
+            "cudnn.enabled",
+            "strict=False",
+        ];
         for rule in rules.all() {
             let steps = rules.steps(rule).flat_map(|(_, step)| [&step.text, &step.command]);
             for text in steps.chain([&rule.title, &rule.why]).flatten() {

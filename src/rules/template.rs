@@ -9,11 +9,49 @@ pub type Values = BTreeMap<String, String>;
 
 /// The values that every rule may use, besides its own captures. `docs/rules.md` explains them.
 pub const VALUE_NAMES: [&str; 43] = [
-    "category", "ranks", "rank", "all_ranks", "one_rank", "host", "frame", "function", "step", "divergence", "search", "known",
-    "suspects", "suspect_reason", "mismatch", "sequence", "operation", "elements", "timeout",
-    "python", "torch", "cuda", "cudnn", "nccl", "driver", "gpu", "os", "capability", "nccl_prefix", "CUDA_LAUNCH_BLOCKING", "PYTORCH_CUDA_ALLOC_CONF",
-    "old_driver", "unsupported_gpu", "mixed_gpus", "mixed_versions",
-    "memory", "request", "total", "free", "allocated", "unused", "outside", "others",
+    "category",
+    "ranks",
+    "rank",
+    "all_ranks",
+    "one_rank",
+    "host",
+    "frame",
+    "function",
+    "step",
+    "divergence",
+    "search",
+    "known",
+    "suspects",
+    "suspect_reason",
+    "mismatch",
+    "sequence",
+    "operation",
+    "elements",
+    "timeout",
+    "python",
+    "torch",
+    "cuda",
+    "cudnn",
+    "nccl",
+    "driver",
+    "gpu",
+    "os",
+    "capability",
+    "nccl_prefix",
+    "CUDA_LAUNCH_BLOCKING",
+    "PYTORCH_CUDA_ALLOC_CONF",
+    "old_driver",
+    "unsupported_gpu",
+    "mixed_gpus",
+    "mixed_versions",
+    "memory",
+    "request",
+    "total",
+    "free",
+    "allocated",
+    "unused",
+    "outside",
+    "others",
 ];
 
 /// Fills in prose. A sentence that needs an unknown value is left out.
@@ -43,7 +81,11 @@ pub fn placeholders(template: &str) -> impl Iterator<Item = (std::ops::Range<usi
         let (inner, _) = template[start + 1..].split_once('}')?;
         let (name, fallback) = inner.split_once('|').map_or((inner, None), |(name, fallback)| (name, Some(fallback)));
         let is_name = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        (is_name && !inner.contains('{') && !template[..start].ends_with('$')).then_some((start..start + inner.len() + 2, name, fallback))
+        (is_name && !inner.contains('{') && !template[..start].ends_with('$')).then_some((
+            start..start + inner.len() + 2,
+            name,
+            fallback,
+        ))
     })
 }
 
@@ -54,7 +96,10 @@ mod tests {
     #[test]
     fn unknown_values_drop_their_sentence_and_known_ones_are_quoted() {
         let values = Values::from([("path".to_owned(), "a b; rm -rf ~".to_owned())]);
-        assert_eq!(fill_text("On {host}. See {path}. Ask {who|an admin}.", &values), "See a b; rm -rf ~. Ask an admin.");
+        assert_eq!(
+            fill_text("On {host}. See {path}. Ask {who|an admin}.", &values),
+            "See a b; rm -rf ~. Ask an admin."
+        );
         assert_eq!(fill_command("ls {path} ${HOME} {node|NODE}", &values).unwrap(), "ls 'a b; rm -rf ~' ${HOME} NODE");
         assert_eq!(fill_command("ssh {host}", &values), None);
     }

@@ -40,22 +40,30 @@ fn hash(word: u32) -> usize {
 impl Literals {
     pub fn new(literals: &[String]) -> anyhow::Result<Self> {
         let all_short: BTreeSet<_> = literals.iter().filter(|literal| literal.len() < LONG).collect();
-        let is_covered = |literal: &&String| all_short.iter().any(|other| other != literal && literal.contains(other.as_str()));
+        let is_covered =
+            |literal: &&String| all_short.iter().any(|other| other != literal && literal.contains(other.as_str()));
         let short: Vec<_> = all_short.iter().copied().filter(|literal| !is_covered(literal)).collect();
-        let long = literals.iter().filter(|literal| literal.len() >= LONG && !crate::text::contains_any(literal, &short));
+        let long =
+            literals.iter().filter(|literal| literal.len() >= LONG && !crate::text::contains_any(literal, &short));
         let long: Vec<_> = long.map(|literal| literal.as_bytes().to_vec()).collect();
         let ordinary: foldhash::HashSet<u32> = ORDINARY.as_bytes().windows(WORD).map(word).collect();
         let (mut table, mut owners) = (Box::new([false; 1 << TABLE_BITS]), HashMap::<u32, Vec<_>>::default());
         for (index, literal) in long.iter().enumerate() {
             // Words that are already in the table cost nothing more.
             let cost = |word: u32| 8 * usize::from(ordinary.contains(&word)) + usize::from(!owners.contains_key(&word));
-            let start = (0..=literal.len() - LONG).min_by_key(|&start| literal[start..start + LONG].windows(WORD).map(word).map(cost).sum::<usize>());
+            let start = (0..=literal.len() - LONG)
+                .min_by_key(|&start| literal[start..start + LONG].windows(WORD).map(word).map(cost).sum::<usize>());
             for offset in start.unwrap_or(0)..start.unwrap_or(0) + WORD {
                 table[hash(word(&literal[offset..]))] = true;
                 owners.entry(word(&literal[offset..])).or_default().push((index, offset));
             }
         }
-        Ok(Self { short: AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(short)?, long, table, owners })
+        Ok(Self {
+            short: AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(short)?,
+            long,
+            table,
+            owners,
+        })
     }
 
     /// A position inside a literal, in the first line that holds one.
@@ -84,7 +92,9 @@ impl Literals {
 
     fn is_in_literal(&self, bytes: &[u8], at: usize) -> bool {
         let mut owners = self.owners.get(&word(&bytes[at..])).into_iter().flatten();
-        owners.any(|&(index, offset)| at.checked_sub(offset).is_some_and(|start| bytes[start..].starts_with(&self.long[index])))
+        owners.any(|&(index, offset)| {
+            at.checked_sub(offset).is_some_and(|start| bytes[start..].starts_with(&self.long[index]))
+        })
     }
 }
 
@@ -96,7 +106,9 @@ mod tests {
     fn every_trigger_is_found_at_every_alignment() {
         let triggers = crate::testing::engine().knowledge.triggers.texts();
         let literals = Literals::new(triggers).unwrap();
-        for (trigger, before, after) in triggers.iter().flat_map(|trigger| (0..40).map(move |before| (trigger, before, before % 5))) {
+        for (trigger, before, after) in
+            triggers.iter().flat_map(|trigger| (0..40).map(move |before| (trigger, before, before % 5)))
+        {
             let text = format!("{}{trigger}{}", "~".repeat(before), "~".repeat(after));
             let hit = literals.find(text.as_bytes());
             assert!(hit.is_some_and(|hit| (before..before + trigger.len()).contains(&hit)), "{text}");

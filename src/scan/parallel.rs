@@ -29,9 +29,17 @@ struct Survey {
 /// Scans `text` from where the scanner is up to `end`. Returns how many bytes were no longer there to read.
 pub fn scan(text: &Text, end: u64, scanner: &mut Scanner, threads: usize) -> io::Result<u64> {
     let start = scanner.end();
-    let mut reader = Reader { text, scanner, end, buffer: vec![0; BLOCK.min(end.saturating_sub(start) as usize + LOOKBEHIND + REACH)], missed: 0 };
+    let mut reader = Reader {
+        text,
+        scanner,
+        end,
+        buffer: vec![0; BLOCK.min(end.saturating_sub(start) as usize + LOOKBEHIND + REACH)],
+        missed: 0,
+    };
     match reader.scanner.prefilter().cloned() {
-        Some(prefilter) if end.saturating_sub(start) >= 2 * SPAN => survey_and_read(&mut reader, &prefilter, start..end, threads)?,
+        Some(prefilter) if end.saturating_sub(start) >= 2 * SPAN => {
+            survey_and_read(&mut reader, &prefilter, start..end, threads)?
+        }
         _ => {
             while reader.scanner.end() < end {
                 reader.push(BLOCK)?;
@@ -65,7 +73,8 @@ fn survey_and_read(reader: &mut Reader, prefilter: &Prefilter, range: Range<u64>
                 if let Some(survey) = waiting.remove(&index) {
                     break survey;
                 }
-                let done = receiver.try_recv().ok().or_else(|| survey_next(&mut buffer)).or_else(|| receiver.recv().ok());
+                let done =
+                    receiver.try_recv().ok().or_else(|| survey_next(&mut buffer)).or_else(|| receiver.recv().ok());
                 let (index, survey) = done.ok_or_else(|| io::Error::other("a scanning thread stopped"))?;
                 waiting.insert(index, survey?);
             };
@@ -92,7 +101,9 @@ fn survey(text: &Text, prefilter: &Prefilter, span: Range<u64>, buffer: &mut Vec
         if first_break(&buffer[..length]).is_none() {
             survey.hits.push((start, survey.lines));
         }
-        while from < length && let Some(hit) = prefilter.find(&buffer[from..read]) {
+        while from < length
+            && let Some(hit) = prefilter.find(&buffer[from..read])
+        {
             let hit = (from + hit).min(length - 1);
             survey.lines += count_lines(&buffer[counted..hit]);
             survey.hits.push((start + hit as u64, survey.lines));
@@ -114,13 +125,17 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// Shows the scanner the pieces from the one at `offset` to `REACH` past it, and on until it cools.
     fn read_around(&mut self, offset: u64, line: u64) -> io::Result<()> {
-        if !self.scanner.is_hot() && let Some(start) = self.piece_start(offset)? {
+        if !self.scanner.is_hot()
+            && let Some(start) = self.piece_start(offset)?
+        {
             let from = start.saturating_sub(LOOKBEHIND as u64);
             let read = self.text.read_at(from, &mut self.buffer[..(start - from) as usize])?;
             self.scanner.jump(start, line, &self.buffer[..read]);
         }
         let mut size = 2 * REACH;
-        while self.scanner.end() < self.end && (self.scanner.is_hot() || self.scanner.position().offset <= offset + REACH as u64) {
+        while self.scanner.end() < self.end
+            && (self.scanner.is_hot() || self.scanner.position().offset <= offset + REACH as u64)
+        {
             self.push(size)?;
             size = (2 * size).min(BLOCK);
         }

@@ -17,7 +17,9 @@ impl Prefilter {
         let end = plain_hit.unwrap_or(bytes.len());
         // Colour can fall inside a trigger.
         let (mut from, mut stripped) = (0, Vec::new());
-        while let Some(escape) = bytes.get(from..end).and_then(|rest| memchr::memchr(0x1b, rest)).map(|index| from + index) {
+        while let Some(escape) =
+            bytes.get(from..end).and_then(|rest| memchr::memchr(0x1b, rest)).map(|index| from + index)
+        {
             let start = last_break(&bytes[from..escape]).map_or(from, |index| from + index + 1);
             from = first_break(&bytes[escape..]).map_or(bytes.len(), |index| escape + index);
             stripped.clear();

@@ -45,7 +45,11 @@ impl<'a> Rows<'a> {
         while start < self.end && rows.len() < wanted {
             let (row, ends_line) = self.row(start, line)?;
             start = row.end;
-            line = if self.text.kept_before(start).is_some() { self.line_at(start)? } else { line.map(|line| line + u64::from(ends_line)) };
+            line = if self.text.kept_before(start).is_some() {
+                self.line_at(start)?
+            } else {
+                line.map(|line| line + u64::from(ends_line))
+            };
             rows.push(row);
         }
         Ok(rows)
@@ -93,11 +97,15 @@ impl<'a> Rows<'a> {
     }
 
     fn row_start(&mut self, offset: u64) -> io::Result<u64> {
-        let Some(kept_from) = self.text.kept_from(offset) else { return Ok(self.text.kept_before(offset + 1).unwrap_or(0)) };
+        let Some(kept_from) = self.text.kept_from(offset) else {
+            return Ok(self.text.kept_before(offset + 1).unwrap_or(0));
+        };
         let aligned = offset / BLOCK * BLOCK;
         for (from, to) in [(aligned, offset), (aligned.saturating_sub(BLOCK), aligned)] {
             let from = from.max(kept_from);
-            if from < to && let Some(index) = memchr::memrchr(b'\n', self.bytes(from, to)?) {
+            if from < to
+                && let Some(index) = memchr::memrchr(b'\n', self.bytes(from, to)?)
+            {
                 return Ok(from + index as u64 + 1);
             }
         }
@@ -116,7 +124,15 @@ impl<'a> Rows<'a> {
         }
         if raw.is_empty() {
             let end = self.text.kept_after(start).unwrap_or(self.end);
-            return Ok((Row { start, end, line: None, text: format!("[{} of the log were not kept]", crate::text::byte_size((end - start) as f64)) }, false));
+            return Ok((
+                Row {
+                    start,
+                    end,
+                    line: None,
+                    text: format!("[{} of the log were not kept]", crate::text::byte_size((end - start) as f64)),
+                },
+                false,
+            ));
         }
         Ok((Row { start, end: start + raw.len() as u64, line, text: display(&raw) }, raw.ends_with(b"\n")))
     }
@@ -145,13 +161,21 @@ mod tests {
     use super::*;
 
     fn texts(log: &[u8], offset: u64, reach: usize) -> Vec<(Option<u64>, String)> {
-        Rows::new(&Text::of_bytes(log)).around(offset, reach).unwrap().into_iter().map(|row| (row.line, row.text)).collect()
+        Rows::new(&Text::of_bytes(log))
+            .around(offset, reach)
+            .unwrap()
+            .into_iter()
+            .map(|row| (row.line, row.text))
+            .collect()
     }
 
     #[test]
     fn a_bar_shows_once_and_keeps_what_was_glued_to_it() {
         let log = "one\n\r 1%| | 1/9 [00:01]oops\r 2%| | 2/9 [00:02]\r 3%| | 3/9 [00:03]\nthree";
-        assert_eq!(texts(log.as_bytes(), 6, 1), [(Some(1), "one".into()), (Some(2), "oops  3%| | 3/9 [00:03]".into()), (Some(3), "three".into())]);
+        assert_eq!(
+            texts(log.as_bytes(), 6, 1),
+            [(Some(1), "one".into()), (Some(2), "oops  3%| | 3/9 [00:03]".into()), (Some(3), "three".into())]
+        );
     }
 
     #[test]

@@ -35,7 +35,17 @@ impl Scanner {
     /// Without a prefilter, every line is parsed.
     pub fn new(log: u32, knowledge: &Knowledge, prefilter: Option<Arc<Prefilter>>) -> Self {
         let (parser, timeline) = (Parser::new(knowledge.triggers.clone()), Timeline::new(knowledge.rules.clone()));
-        Self { prefilter, parser, timeline, buffer: Vec::new(), start: 0, at: Place { log, offset: 0, line: 1 }, dropped: 0, has_cut: false, crash_offsets: Vec::new() }
+        Self {
+            prefilter,
+            parser,
+            timeline,
+            buffer: Vec::new(),
+            start: 0,
+            at: Place { log, offset: 0, line: 1 },
+            dropped: 0,
+            has_cut: false,
+            crash_offsets: Vec::new(),
+        }
     }
 
     pub fn prefilter(&self) -> Option<&Arc<Prefilter>> {
@@ -100,7 +110,9 @@ impl Scanner {
         while self.start < complete {
             if let Some(prefilter) = self.prefilter.as_ref().filter(|_| !self.is_hot()) {
                 let unread = &self.buffer[self.start..complete];
-                let skipped = prefilter.find(unread).map_or(unread.len(), |hit| last_break(&unread[..hit]).map_or(0, |index| index + 1));
+                let skipped = prefilter
+                    .find(unread)
+                    .map_or(unread.len(), |hit| last_break(&unread[..hit]).map_or(0, |index| index + 1));
                 self.advance(skipped);
             }
             let unread = &self.buffer[self.start..complete];
@@ -124,7 +136,10 @@ impl Scanner {
         let piece = Piece { bytes: &self.buffer[self.start..self.start + length], at: self.at, before };
         if length > 0 {
             self.parser.feed(&piece, &mut |event| {
-                if let Event::Failure(sighting) = &event && sighting.fate >= Fate::Uncaught && self.crash_offsets.len() < 4096 {
+                if let Event::Failure(sighting) = &event
+                    && sighting.fate >= Fate::Uncaught
+                    && self.crash_offsets.len() < 4096
+                {
                     self.crash_offsets.push(sighting.links[0].at.offset);
                 }
                 self.timeline.accept(event);

@@ -38,7 +38,13 @@ impl Query {
     }
 
     /// The offset of the nearest match at or after `from`, or before it. `None` once `is_cancelled`.
-    pub fn find(&self, text: &Text, mut from: u64, direction: Direction, is_cancelled: impl Fn() -> bool) -> io::Result<Option<u64>> {
+    pub fn find(
+        &self,
+        text: &Text,
+        mut from: u64,
+        direction: Direction,
+        is_cancelled: impl Fn() -> bool,
+    ) -> io::Result<Option<u64>> {
         let mut buffer = vec![0; BLOCK];
         while !is_cancelled() {
             let (start, size) = match direction {
@@ -93,9 +99,11 @@ mod tests {
 
     #[test]
     fn matches_are_found_across_blocks_and_through_colour() {
-        let log = [b"Key\x1b[1mError\n".as_slice(), &b"filler line\n".repeat(BLOCK / 12 - 1), b"the keyerror again\n"].concat();
+        let log = [b"Key\x1b[1mError\n".as_slice(), &b"filler line\n".repeat(BLOCK / 12 - 1), b"the keyerror again\n"]
+            .concat();
         let text = Text::of_bytes(&log);
-        let find = |pattern, from, direction| Query::new(pattern).unwrap().find(&text, from, direction, || false).unwrap();
+        let find =
+            |pattern, from, direction| Query::new(pattern).unwrap().find(&text, from, direction, || false).unwrap();
         let second = log.len() as u64 - 15;
         assert_eq!(find("keyerror", 13, Direction::Forward), Some(second));
         assert_eq!(find("KeyError", 13, Direction::Forward), None);

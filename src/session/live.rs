@@ -23,7 +23,9 @@ pub struct LogView {
 impl LogView {
     /// The bytes scanned so far, and the bytes that are known to be there.
     pub fn progress(views: &[Self]) -> (u64, u64) {
-        views.iter().fold((0, 0), |(scanned, expected), view| (scanned + view.text.scanned(), expected + view.text.expected_len()))
+        views.iter().fold((0, 0), |(scanned, expected), view| {
+            (scanned + view.text.scanned(), expected + view.text.expected_len())
+        })
     }
 }
 
@@ -59,7 +61,11 @@ pub fn publish(mut session: Session, send: impl Fn(Update)) -> Result<()> {
         let started = Instant::now();
         let has_changed = session.step()?;
         let views = session.views();
-        is_caught_up |= session.options.follow && views.iter().all(|view| view.text.expected_len() == view.text.len() && (view.host.is_none() || !has_changed && view.text.len() > 0));
+        is_caught_up |= session.options.follow
+            && views.iter().all(|view| {
+                view.text.expected_len() == view.text.len()
+                    && (view.host.is_none() || !has_changed && view.text.len() > 0)
+            });
         let phase = match (session.has_ended(), is_caught_up) {
             (true, _) => Phase::Ended,
             (_, true) => Phase::Following,

@@ -117,14 +117,18 @@ impl Session {
             };
             has_changed |= scanner.end() > before || flow == Flow::Ended;
             if flow == Flow::Ended {
-                reading.state = State::Ended(Box::new(std::mem::replace(&mut **scanner, self.engine.scanner(0)).finish()));
+                reading.state =
+                    State::Ended(Box::new(std::mem::replace(&mut **scanner, self.engine.scanner(0)).finish()));
             }
             open += usize::from(flow == Flow::Open);
             if open == STREAMS_AT_ONCE && !self.options.follow {
                 break;
             }
         }
-        self.unfinished += self.readings[self.unfinished..].iter().take_while(|reading| matches!(reading.state, State::Ended(_))).count();
+        self.unfinished += self.readings[self.unfinished..]
+            .iter()
+            .take_while(|reading| matches!(reading.state, State::Ended(_)))
+            .count();
         Ok(has_changed)
     }
 
@@ -160,7 +164,8 @@ impl Session {
                 reading.log.poll().ok()?;
             }
             let (offset, bytes) = reading.log.tail(length)?;
-            let skipped = if offset > 0 { memchr::memchr2(b'\n', b'\r', &bytes).map_or(0, |index| index + 1) } else { 0 };
+            let skipped =
+                if offset > 0 { memchr::memchr2(b'\n', b'\r', &bytes).map_or(0, |index| index + 1) } else { 0 };
             is_partial |= offset > if reading.log.host.is_some() { 0 } else { 16 * TAIL };
             histories.push((index, offset + skipped as u64, bytes, skipped));
         }
@@ -181,16 +186,28 @@ impl Session {
     }
 
     pub fn views(&self) -> Vec<LogView> {
-        self.readings.iter().map(|reading| LogView { name: reading.log.label.name.clone(), text: reading.log.text.clone(), host: reading.log.host.clone() }).collect()
+        self.readings
+            .iter()
+            .map(|reading| LogView {
+                name: reading.log.label.name.clone(),
+                text: reading.log.text.clone(),
+                host: reading.log.host.clone(),
+            })
+            .collect()
     }
 }
 
 fn read_on(log: &mut Log, scanner: &mut Scanner, threads: usize, options: &Options) -> Result<Flow> {
     let (flow, ready) = log.poll()?;
     if ready > scanner.end() {
-        let missed = scan::scan(&log.text, ready, scanner, threads).map_err(|error| anyhow::anyhow!("{}: {error}", log.label.name))?;
+        let missed = scan::scan(&log.text, ready, scanner, threads)
+            .map_err(|error| anyhow::anyhow!("{}: {error}", log.label.name))?;
         if missed > 0 {
-            options.bus.notice(format!("{} of {} was gone before it could be read", byte_size(missed as f64), log.label.name));
+            options.bus.notice(format!(
+                "{} of {} was gone before it could be read",
+                byte_size(missed as f64),
+                log.label.name
+            ));
         }
     }
     Ok(flow)

@@ -29,7 +29,10 @@ impl Watch {
         let mut events = (!paths.is_empty()).then(|| notify::recommended_watcher(on_event).ok()).flatten();
         for path in paths {
             // The folder outlasts the file's rotation, and is there before a queued job's log.
-            let folder = path.parent().filter(|_| !path.is_dir()).map_or(path.clone(), |parent| std::path::Path::new(".").join(parent));
+            let folder = path
+                .parent()
+                .filter(|_| !path.is_dir())
+                .map_or(path.clone(), |parent| std::path::Path::new(".").join(parent));
             events.iter_mut().for_each(|watcher| drop(watcher.watch(&folder, RecursiveMode::NonRecursive)));
         }
 

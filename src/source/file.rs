@@ -28,7 +28,8 @@ pub fn open(path: &Path, label: LogLabel, may_hold: bool, options: &Options) -> 
         decode::sniff(&sample[..read])?;
     }
     let Some(file) = opened.filter(|_| !options.follow) else {
-        let follower = Follower { path: path.to_owned(), text: text.clone(), bus: options.bus.clone(), files: Vec::new() };
+        let follower =
+            Follower { path: path.to_owned(), text: text.clone(), bus: options.bus.clone(), files: Vec::new() };
         return Ok(Log::new(label, text, follower, options));
     };
     let length = file.metadata()?.len();
@@ -102,9 +103,16 @@ impl Follower {
     /// The current file has lost its content. Rotation by copy leaves that in a file beside it.
     fn recover(&mut self, mut lost: Followed) -> io::Result<()> {
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
-        let siblings = fs::read_dir(self.path.parent().filter(|parent| parent != &Path::new("")).unwrap_or(Path::new("."))).into_iter().flatten().flatten();
+        let siblings =
+            fs::read_dir(self.path.parent().filter(|parent| parent != &Path::new("")).unwrap_or(Path::new(".")))
+                .into_iter()
+                .flatten()
+                .flatten();
         let copies = siblings.filter(|entry| entry.file_name().to_string_lossy().starts_with(&*stem));
-        let copy = copies.filter_map(|entry| open_regular(&entry.path())).find(|file| lost.is_continued_by(file)).map(Arc::new);
+        let copy = copies
+            .filter_map(|entry| open_regular(&entry.path()))
+            .find(|file| lost.is_continued_by(file))
+            .map(Arc::new);
         self.text.edit(|segments| {
             segments.retain_mut(|segment| match (&mut segment.store, &copy) {
                 (Store::File(file, _), Some(copy)) if Arc::ptr_eq(file, &lost.file) => {
@@ -114,12 +122,20 @@ impl Follower {
                 (store, _) => !matches!(store, Store::File(file, _) if Arc::ptr_eq(file, &lost.file)),
             });
         });
-        self.files.push(Followed { file: Arc::new(lost.file.try_clone()?), identity: lost.identity, position: 0, witness: Vec::new() });
+        self.files.push(Followed {
+            file: Arc::new(lost.file.try_clone()?),
+            identity: lost.identity,
+            position: 0,
+            witness: Vec::new(),
+        });
         if let Some(copy) = copy {
             lost.file = copy;
             return lost.read_on(&self.text);
         }
-        self.bus.notice(format!("{} was truncated: its earlier text is gone, but its diagnosis stays", self.path.display()));
+        self.bus.notice(format!(
+            "{} was truncated: its earlier text is gone, but its diagnosis stays",
+            self.path.display()
+        ));
         self.end_line(&lost);
         Ok(())
     }
@@ -142,7 +158,9 @@ impl Feed for Follower {
         // NFS answers for a file that another host deleted with an error.
         self.files.retain_mut(|followed| followed.read_on(&self.text).is_ok());
         if let Some(mut new) = at_path.filter(|new| self.files.iter().all(|known| known.identity != new.identity)) {
-            if let Some(deleted) = self.files.last().filter(|old| old.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)) {
+            if let Some(deleted) =
+                self.files.last().filter(|old| old.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0))
+            {
                 // An editor or rsync replaces a file with a longer copy of itself.
                 if deleted.position > 0 && deleted.is_continued_by(&new.file) {
                     (new.position, new.witness) = (deleted.position, deleted.witness.clone());

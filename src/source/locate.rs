@@ -63,9 +63,17 @@ impl Location {
             None if self.path.is_dir() => folder::list(&self.path, bus)?,
             None => vec![self.path.clone()],
         };
-        let root = if self.host.is_some() { remote::plain_path(&self.path.to_string_lossy()).into() } else { self.path.clone() };
+        let root = if self.host.is_some() {
+            remote::plain_path(&self.path.to_string_lossy()).into()
+        } else {
+            self.path.clone()
+        };
         let entries = files.into_iter().map(|path| {
-            let within = path.strip_prefix(&root).ok().map(|within| within.to_string_lossy().into_owned()).filter(|within| !within.is_empty());
+            let within = path
+                .strip_prefix(&root)
+                .ok()
+                .map(|within| within.to_string_lossy().into_owned())
+                .filter(|within| !within.is_empty());
             Entry { location: Location { host: self.host.clone(), path }, within }
         });
         Ok(entries.collect())
@@ -85,14 +93,18 @@ impl Sources {
             } else if metadata.as_ref().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
                 open_pipe(argument).map(|pipe| pipes.push((name.clone(), pipe)))
             } else if let Some((host, path)) = remote::split(&name).filter(|_| metadata.is_err()) {
-                Host::connect(host, &mut hosts).and_then(|host| job.add(Location { host: Some(host), path: path.into() }, follow, bus))
+                Host::connect(host, &mut hosts)
+                    .and_then(|host| job.add(Location { host: Some(host), path: path.into() }, follow, bus))
             } else {
                 job.add(Location { host: None, path: argument.clone() }, follow, bus)
             };
             failures.extend(outcome.context(name).err());
         }
         if job.entries.is_empty() && pipes.is_empty() && (job.folders.is_empty() || !follow) {
-            return Err(failures.into_iter().next().unwrap_or_else(|| anyhow!("{}: no logs here", arguments[0].display())));
+            return Err(failures
+                .into_iter()
+                .next()
+                .unwrap_or_else(|| anyhow!("{}: no logs here", arguments[0].display())));
         }
         failures.iter().for_each(|error| bus.notice(format!("skipped {error:#}")));
         job.name = match arguments {
@@ -129,16 +141,26 @@ fn open_pipe(path: &Path) -> Result<File> {
 impl Job {
     fn add(&mut self, location: Location, follow: bool, bus: &Bus) -> Result<()> {
         let entries = match location.list(bus) {
-            Err(error) if follow && error.is::<remote::NotFound>() && !location.name().contains(['*', '?']) => vec![Entry { location: location.clone(), within: None }],
+            Err(error) if follow && error.is::<remote::NotFound>() && !location.name().contains(['*', '?']) => {
+                vec![Entry { location: location.clone(), within: None }]
+            }
             entries => entries?,
         };
         if !matches!(&entries[..], [only] if only.within.is_none() && !location.name().contains(['*', '?'])) {
             self.folders.push(location);
         }
-        let (skipped, entries): (Vec<_>, Vec<_>) = entries.into_iter().filter(|entry| self.known.insert(entry.location.name())).partition(Entry::is_no_log);
+        let (skipped, entries): (Vec<_>, Vec<_>) =
+            entries.into_iter().filter(|entry| self.known.insert(entry.location.name())).partition(Entry::is_no_log);
         if let Some(first) = skipped.first() {
-            let others = if skipped.len() > 1 { format!(" and {}", counted(skipped.len() - 1, "other file")) } else { String::new() };
-            bus.notice(format!("skipped {}{others}: checkpoints, binaries and source code are not logs", first.location.name()));
+            let others = if skipped.len() > 1 {
+                format!(" and {}", counted(skipped.len() - 1, "other file"))
+            } else {
+                String::new()
+            };
+            bus.notice(format!(
+                "skipped {}{others}: checkpoints, binaries and source code are not logs",
+                first.location.name()
+            ));
         }
         self.entries.extend(entries);
         Ok(())
@@ -146,19 +168,25 @@ impl Job {
 
     fn split(self) -> Vec<Self> {
         let within: Option<Vec<_>> = self.entries.iter().map(|entry| entry.within.as_deref()).collect();
-        let mut jobs = within.filter(|paths| paths.len() > 1).map(|paths| paths::split_jobs(&paths)).unwrap_or_default();
+        let mut jobs =
+            within.filter(|paths| paths.len() > 1).map(|paths| paths::split_jobs(&paths)).unwrap_or_default();
         if jobs.len() < 2 {
             return vec![self];
         }
         // A binary whose name gave nothing away is no job of its own, but is reported with the newest.
         let is_binary = |&index: &usize| self.entries[index].is_binary();
-        let binaries: Vec<_> = jobs.extract_if(.., |(_, files)| files.iter().all(is_binary)).flat_map(|(_, files)| files).collect();
+        let binaries: Vec<_> =
+            jobs.extract_if(.., |(_, files)| files.iter().all(is_binary)).flat_map(|(_, files)| files).collect();
         jobs.sort_by_key(|(_, files)| files[0]);
         let Some((_, newest)) = jobs.first_mut() else { return vec![self] };
         newest.extend(binaries);
         let has_neighbours = jobs.len() > 1;
         let job = |(name, files): (String, Vec<usize>)| Self {
-            name: if has_neighbours { Path::new(&self.name).join(name).to_string_lossy().into_owned() } else { self.name.clone() },
+            name: if has_neighbours {
+                Path::new(&self.name).join(name).to_string_lossy().into_owned()
+            } else {
+                self.name.clone()
+            },
             entries: files.into_iter().map(|index| self.entries[index].clone()).collect(),
             folders: self.folders.clone(),
             known: BTreeSet::new(),
@@ -190,7 +218,16 @@ impl Job {
         let options = Options { keep, ..options.clone() };
         let (mut logs, mut failures) = (Vec::new(), Vec::new());
         for entry in &entries {
-            entry.open(entries.len() <= MOST_OPEN, &options).map_or_else(|error| failures.push(error), |log| logs.push(log));
+            entry
+                .open(entries.len() <= MOST_OPEN, &options)
+                .map_or_else(|error| failures.push(error), |log| logs.push(log));
+        }
+        // A lone file's name may mention a rank for any reason.
+        if let [only] = &mut logs[..]
+            && only.label.attempt.is_none()
+            && !self.has_folders()
+        {
+            only.label.rank = None;
         }
         if logs.is_empty() && !failures.is_empty() {
             return Err(failures.swap_remove(0));
@@ -202,18 +239,23 @@ impl Job {
     /// Opens the job's files that have appeared in its folders since the last look.
     pub fn discover(&mut self, options: &Options) -> Vec<Log> {
         self.known.extend(self.entries.iter().map(|entry| entry.location.name()));
-        let listed: Vec<_> = self.folders.iter().filter_map(|folder| folder.list(&options.bus).ok()).flatten().collect();
+        let listed: Vec<_> =
+            self.folders.iter().filter_map(|folder| folder.list(&options.bus).ok()).flatten().collect();
         let mut logs = Vec::new();
         for entry in listed.into_iter().filter(|entry| !entry.is_no_log()) {
             let name = entry.location.name();
             // `train.log.1` is a rotated copy of lines that were read from `train.log`.
-            let is_rotated = || name.rmatch_indices(['.', '-']).take(4).any(|(index, _)| self.known.contains(&name[..index]));
+            let is_rotated =
+                || name.rmatch_indices(['.', '-']).take(4).any(|(index, _)| self.known.contains(&name[..index]));
             let is_ours = || {
-                let paths: Vec<_> = self.entries.iter().take(1).chain([&entry]).filter_map(|entry| entry.within.as_deref()).collect();
+                let paths: Vec<_> =
+                    self.entries.iter().take(1).chain([&entry]).filter_map(|entry| entry.within.as_deref()).collect();
                 !self.has_neighbours || paths::split_jobs(&paths).len() == 1
             };
             if !self.known.contains(&name) && !is_rotated() && is_ours() && self.entries.len() < crate::limits::FILES {
-                entry.open(true, options).map_or_else(|error| options.bus.notice(format!("skipped {error:#}")), |log| logs.push(log));
+                entry
+                    .open(true, options)
+                    .map_or_else(|error| options.bus.notice(format!("skipped {error:#}")), |log| logs.push(log));
                 self.entries.push(entry);
             }
             self.known.insert(name);
@@ -234,7 +276,8 @@ impl Entry {
 
     fn open(&self, may_hold: bool, options: &Options) -> Result<Log> {
         let (name, path) = (self.location.name(), self.location.path.to_string_lossy());
-        let telling = if path.contains("attempt_") { &path } else { self.within.as_deref().unwrap_or(base_name(&path)) };
+        let telling =
+            if path.contains("attempt_") { &path } else { self.within.as_deref().unwrap_or(base_name(&path)) };
         let label = paths::label(name.clone(), telling);
         match &self.location.host {
             Some(host) => Ok(remote::open(host, &path, label, options)),

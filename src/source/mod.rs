@@ -68,7 +68,12 @@ impl Log {
 
     /// A log that is part of the program.
     pub fn of_bytes(name: &str, bytes: &[u8], options: &Options) -> Self {
-        Self::new(LogLabel { name: name.to_owned(), ..LogLabel::default() }, Arc::new(Text::of_bytes(bytes)), stream::Ended, options)
+        Self::new(
+            LogLabel { name: name.to_owned(), ..LogLabel::default() },
+            Arc::new(Text::of_bytes(bytes)),
+            stream::Ended,
+            options,
+        )
     }
 
     /// Returns the flow, and how much of `text` is ready to scan.
@@ -87,9 +92,14 @@ impl Log {
         if decode::sniff(&self.text.read(0..decode::SAMPLE as u64)?)?.is_none() {
             return Ok(flow);
         }
-        let raw = stream::FeedReader::new(std::mem::take(&mut self.text), std::mem::replace(&mut self.feed, Box::new(stream::Ended)));
+        let raw = stream::FeedReader::new(
+            std::mem::take(&mut self.text),
+            std::mem::replace(&mut self.feed, Box::new(stream::Ended)),
+        );
         let (name, bus) = (self.label.name.clone(), self.options.bus.clone());
-        self.feed = Box::new(stream::Stream::new(self.text.clone(), &self.options, move || decode::decoded(Box::new(raw), &name, &bus)));
+        self.feed = Box::new(stream::Stream::new(self.text.clone(), &self.options, move || {
+            decode::decoded(Box::new(raw), &name, &bus)
+        }));
         self.feed.poll()
     }
 

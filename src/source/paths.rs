@@ -7,21 +7,62 @@ use crate::parse::RankBasis;
 use crate::pattern::Pattern;
 
 const NO_LOGS: [&str; 36] = [
-    "pt", "pth", "ckpt", "safetensors", "bin", "distcp", "npy", "npz", "pkl", "h5", "onnx", "parquet", "arrow", "wandb", "png", "jpg", "pdf", "so",
-    "py", "pyc", "sh", "sbatch", "slurm", "yaml", "yml", "toml", "md", "csv", "tsv", "cfg", "ini", "cpp", "cu", "h", "html", "patch",
+    "pt",
+    "pth",
+    "ckpt",
+    "safetensors",
+    "bin",
+    "distcp",
+    "npy",
+    "npz",
+    "pkl",
+    "h5",
+    "onnx",
+    "parquet",
+    "arrow",
+    "wandb",
+    "png",
+    "jpg",
+    "pdf",
+    "so",
+    "py",
+    "pyc",
+    "sh",
+    "sbatch",
+    "slurm",
+    "yaml",
+    "yml",
+    "toml",
+    "md",
+    "csv",
+    "tsv",
+    "cfg",
+    "ini",
+    "cpp",
+    "cu",
+    "h",
+    "html",
+    "patch",
 ];
 
-static RANK: Pattern = Pattern::new(r"(?i)(?:^|[^a-z])(?:(?<local>local[_-]?rank|workerlog)|rank|task|proc)[_.=-]?(?<rank>\d+)");
+static RANK: Pattern =
+    Pattern::new(r"(?i)(?:^|[^a-z])(?:(?<local>local[_-]?rank|workerlog)|rank|task|proc)[_.=-]?(?<rank>\d+)");
 static ATTEMPT: Pattern = Pattern::new(r"(?:^|/)attempt_(?<attempt>\d+)/(?<rank>\d+)/");
-static HOST: Pattern = Pattern::new(r"(?i)(?:^|[/_.-])(?<host>(?:node|host|nid|gpu|dgx|cn|worker|master)[_-]?[a-z]?\d+)(?:$|[/_.-])");
-static JOB_ID: Pattern = Pattern::new(r"(?:^|[/_-]|\.[oe]?)(?<id>\d{4,}(?:_\d+)?)(?:$|[/_.-])|slurm-(?<id2>\d+(?:_\d+)?)");
-static COMPANION: Pattern = Pattern::new(r"(?i)py-?spy|dmesg|kern|syslog|nvidia-smi|nccl|collect.env|^env|describe|^error\.json|requirements|^debug");
+static HOST: Pattern =
+    Pattern::new(r"(?i)(?:^|[/_.-])(?<host>(?:node|host|nid|gpu|dgx|cn|worker|master)[_-]?[a-z]?\d+)(?:$|[/_.-])");
+static JOB_ID: Pattern =
+    Pattern::new(r"(?:^|[/_-]|\.[oe]?)(?<id>\d{4,}(?:_\d+)?)(?:$|[/_.-])|slurm-(?<id2>\d+(?:_\d+)?)");
+static COMPANION: Pattern = Pattern::new(
+    r"(?i)py-?spy|dmesg|kern|syslog|nvidia-smi|nccl|collect.env|^env|describe|^error\.json|requirements|^debug",
+);
 
 /// Whether a file in a folder is passed over for its name alone.
 pub fn is_no_log(path: &str) -> bool {
     let name = crate::model::base_name(path);
     let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
-    NO_LOGS.contains(&ending) || name.contains("tfevents") || (ending == "json" && !name.contains("error") && !name.contains("log"))
+    NO_LOGS.contains(&ending)
+        || name.contains("tfevents")
+        || (ending == "json" && !name.contains("error") && !name.contains("log"))
 }
 
 /// `path` is relative to the folder that was named, or only the file's name if that was named itself.
@@ -32,9 +73,17 @@ pub fn label(name: String, path: &str) -> LogLabel {
         let found = RANK.find(path)?;
         Some((if found.get("local").is_some() { RankBasis::Local } else { RankBasis::Global }, found.number("rank")?))
     };
-    let rank = attempt.as_ref().and_then(|found| Some((RankBasis::Local, found.number("rank")?))).or_else(|| has_number.then(named_rank)?);
+    let rank = attempt
+        .as_ref()
+        .and_then(|found| Some((RankBasis::Local, found.number("rank")?)))
+        .or_else(|| has_number.then(named_rank)?);
     let host = has_number.then(|| HOST.find(path)?.get("host").map(str::to_owned)).flatten();
-    LogLabel { name, rank, host, attempt: attempt.and_then(|found| found.number("attempt")).filter(|&attempt| attempt < 10_000) }
+    LogLabel {
+        name,
+        rank,
+        host,
+        attempt: attempt.and_then(|found| found.number("attempt")).filter(|&attempt| attempt < 10_000),
+    }
 }
 
 /// Sorts a folder's files into jobs, by name. Returns each job's name and the indices of its files.
@@ -72,15 +121,28 @@ fn job_key(path: &str) -> ((String, String), bool) {
     let label = label(String::new(), path);
     let is_part = label.rank.is_some() || label.host.is_some();
     let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
-    let is_shared = |part: &&str| !(RANK.is_match(part) || HOST.is_match(part) || matches!(*part, "logs/" | "out/" | "err/") || (part.len() < 5 && part.trim_end_matches('/').parse::<u8>().is_ok()));
+    let is_shared = |part: &&str| {
+        !(RANK.is_match(part)
+            || HOST.is_match(part)
+            || matches!(*part, "logs/" | "out/" | "err/")
+            || (part.len() < 5 && part.trim_end_matches('/').parse::<u8>().is_ok()))
+    };
     let folder: String = folder.split_inclusive('/').filter(is_shared).collect();
-    let without_writer = [&RANK, &HOST].iter().fold(name.to_owned(), |name, pattern| pattern.regex().map_or(name.clone(), |regex| String::from_utf8_lossy(&regex.replace_all(name.as_bytes(), b".")).into_owned()));
+    let without_writer = [&RANK, &HOST].iter().fold(name.to_owned(), |name, pattern| {
+        pattern.regex().map_or(name.clone(), |regex| {
+            String::from_utf8_lossy(&regex.replace_all(name.as_bytes(), b".")).into_owned()
+        })
+    });
     let dated = without_writer.contains("202") && without_writer.matches(|c: char| c.is_ascii_digit()).count() >= 12;
-    if let Some(id) = JOB_ID.find(&without_writer).filter(|_| !dated).and_then(|found| found.get("id").or(found.get("id2"))) {
+    if let Some(id) =
+        JOB_ID.find(&without_writer).filter(|_| !dated).and_then(|found| found.get("id").or(found.get("id2")))
+    {
         return ((folder, format!("*{id}")), false);
     }
     let stem = without_writer.split('.').next().unwrap_or_default();
-    let stem = ["stdout", "stderr", "output", "error", "out", "err"].iter().fold(stem, |stem, stream| stem.strip_suffix(stream).filter(|rest| !rest.ends_with(char::is_alphabetic)).unwrap_or(stem));
+    let stem = ["stdout", "stderr", "output", "error", "out", "err"].iter().fold(stem, |stem, stream| {
+        stem.strip_suffix(stream).filter(|rest| !rest.ends_with(char::is_alphabetic)).unwrap_or(stem)
+    });
     ((folder, stem.trim_end_matches(['_', '-']).to_owned()), is_part || COMPANION.is_match(name))
 }
 

@@ -24,9 +24,16 @@ pub struct Pipe {
 impl Pipe {
     /// Starts draining at once. `save` is added to, so that nothing in it is lost.
     pub(super) fn open(name: &str, mut input: File, save: Option<&Path>, options: &Options) -> Result<(Self, Log)> {
-        let open = |path: &Path| OpenOptions::new().create(true).append(true).open(path).with_context(|| format!("can't save to {}", path.display()));
+        let open = |path: &Path| {
+            OpenOptions::new()
+                .create(true)
+                .append(true)
+                .open(path)
+                .with_context(|| format!("can't save to {}", path.display()))
+        };
         let mut saved = save.map(open).transpose()?;
-        let (text, passes_through, bus) = (Arc::new(Text::default()), Arc::new(AtomicBool::new(false)), options.bus.clone());
+        let (text, passes_through, bus) =
+            (Arc::new(Text::default()), Arc::new(AtomicBool::new(false)), options.bus.clone());
         let (mut spool, passes) = (Spool::new(text.clone(), options, !options.follow), passes_through.clone());
         widen(&input);
         let mut stream = Stream::running(bus.clone(), move || {
@@ -39,7 +46,10 @@ impl Pipe {
                     Err(error) => return Err(error.into()),
                 };
                 if let Some(Err(error)) = saved.as_mut().map(|file| file.write_all(bytes)) {
-                    bus.notice(format!("--save failed after {} ({error}): the rest of the input is not being saved", byte_size(total as f64)));
+                    bus.notice(format!(
+                        "--save failed after {} ({error}): the rest of the input is not being saved",
+                        byte_size(total as f64)
+                    ));
                     saved = None;
                 }
                 total += bytes.len();

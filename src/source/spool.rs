@@ -37,7 +37,15 @@ pub struct Spool {
 
 impl Spool {
     pub fn new(text: Arc<Text>, options: &Options, may_wait: bool) -> Self {
-        Self { text, keep: options.keep, bus: options.bus.clone(), may_wait, current: None, oldest: 0, crashes: VecDeque::new() }
+        Self {
+            text,
+            keep: options.keep,
+            bus: options.bus.clone(),
+            may_wait,
+            current: None,
+            oldest: 0,
+            crashes: VecDeque::new(),
+        }
     }
 
     pub fn append(&mut self, bytes: &[u8]) {
@@ -62,7 +70,9 @@ impl Spool {
 
     fn give_up_disk(&mut self, error: &io::Error) {
         let from = byte_size(self.text.len() as f64);
-        self.bus.notice(format!("can't spool past {from} ({error}): the rest is still diagnosed, but only its newest part can be shown"));
+        self.bus.notice(format!(
+            "can't spool past {from} ({error}): the rest is still diagnosed, but only its newest part can be shown"
+        ));
         (self.keep, self.oldest) = (Keep::Nothing, self.text.len());
     }
 
@@ -71,15 +81,19 @@ impl Spool {
             Keep::OnDisk(cap) => (cap - cap / 8, cap / 8),
             Keep::Nothing => (MEMORY_CAP, 0),
         };
-        let is_spare = |end: u64| matches!(self.keep, Keep::Nothing) && self.may_wait && end + PIN_BLOCK <= self.text.scanned();
-        while let Some(range) = self.text.edit(|segments| segments.iter().map(|segment| segment.range.clone()).find(|range| range.start >= self.oldest)) {
+        let is_spare =
+            |end: u64| matches!(self.keep, Keep::Nothing) && self.may_wait && end + PIN_BLOCK <= self.text.scanned();
+        while let Some(range) = self.text.edit(|segments| {
+            segments.iter().map(|segment| segment.range.clone()).find(|range| range.start >= self.oldest)
+        }) {
             if (self.text.len() - self.oldest <= cap && !is_spare(range.end)) || range.end == self.text.len() {
                 break;
             }
             while self.may_wait && self.text.scanned() < range.end && !self.bus.is_stopped() {
                 self.text.wait_for_scan();
             }
-            let kept = if room_for_crashes > 0 { copy_crashes(&self.text, &range).unwrap_or_default() } else { Vec::new() };
+            let kept =
+                if room_for_crashes > 0 { copy_crashes(&self.text, &range).unwrap_or_default() } else { Vec::new() };
             self.crashes.extend(kept.iter().map(|segment| segment.range.clone()));
             let surplus = self.crashes.len().saturating_sub((room_for_crashes / PIN_BLOCK).max(3) as usize);
             let stale: Vec<_> = self.crashes.drain(..surplus).collect();
@@ -94,7 +108,10 @@ impl Spool {
             drop(dropped);
             self.oldest = range.end;
             if let Keep::OnDisk(cap) = self.keep {
-                self.bus.notice(format!("the input outgrew the {} spool: only its crashes and its newest output can be shown", byte_size(cap as f64)));
+                self.bus.notice(format!(
+                    "the input outgrew the {} spool: only its crashes and its newest output can be shown",
+                    byte_size(cap as f64)
+                ));
             }
         }
     }
@@ -129,7 +146,8 @@ mod tests {
             spool.append(&[block; PIN_BLOCK as usize]);
             text.mark_scanned(text.len(), 1, &[10 * PIN_BLOCK]);
         }
-        let kept: Vec<_> = (0..256).flat_map(|block| text.read(block * PIN_BLOCK..block * PIN_BLOCK + 1).unwrap()).collect();
+        let kept: Vec<_> =
+            (0..256).flat_map(|block| text.read(block * PIN_BLOCK..block * PIN_BLOCK + 1).unwrap()).collect();
         assert_eq!(kept[..3], [9, 10, 11]);
         assert!(kept[3] > 190 && kept.last() == Some(&255) && kept.len() as u64 * PIN_BLOCK <= cap, "{kept:?}");
         assert!(options.bus.notices()[0].contains("4.0 MiB spool"));

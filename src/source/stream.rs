@@ -27,7 +27,11 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(text: Arc<Text>, options: &Options, open: impl FnOnce() -> Result<Box<dyn Read + Send>> + Send + 'static) -> Self {
+    pub fn new(
+        text: Arc<Text>,
+        options: &Options,
+        open: impl FnOnce() -> Result<Box<dyn Read + Send>> + Send + 'static,
+    ) -> Self {
         let (mut spool, bus) = (Spool::new(text, options, true), options.bus.clone());
         Self::running(options.bus.clone(), move || {
             let (mut reader, mut buffer) = (open()?, vec![0; CHUNK]);

@@ -79,7 +79,8 @@ impl Text {
         while filled < buffer.len() {
             let from = offset + filled as u64;
             let Some(segment) = self.segment_after(from).filter(|segment| segment.range.start <= from) else { break };
-            let (within, length) = (from - segment.range.start, (segment.range.end - from).min((buffer.len() - filled) as u64) as usize);
+            let (within, length) =
+                (from - segment.range.start, (segment.range.end - from).min((buffer.len() - filled) as u64) as usize);
             let part = &mut buffer[filled..filled + length];
             let read = match &segment.store {
                 Store::File(file, start) => file.read_at(part, start + within),
@@ -142,7 +143,10 @@ impl Text {
     /// The last indexed offset and line that `is_before` holds for, or the start of the text.
     pub fn indexed(&self, is_before: impl Fn(u64, u64) -> bool) -> (u64, u64) {
         let index = lock(&self.index);
-        index.partition_point(|&(offset, line)| is_before(offset, line)).checked_sub(1).map_or((0, 1), |last| index[last])
+        index
+            .partition_point(|&(offset, line)| is_before(offset, line))
+            .checked_sub(1)
+            .map_or((0, 1), |last| index[last])
     }
 
     pub fn mark_scanned(&self, offset: u64, line: u64, crashes: &[u64]) {
@@ -172,7 +176,9 @@ impl Text {
     pub(super) fn append(&self, store: Store, length: u64) {
         let (mut segments, start) = (lock(&self.segments), self.len());
         let continues = |last: &Segment| match (&last.store, &store) {
-            (Store::File(old, from), Store::File(new, position)) => Arc::ptr_eq(old, new) && last.range.end == start && from + (start - last.range.start) == *position,
+            (Store::File(old, from), Store::File(new, position)) => {
+                Arc::ptr_eq(old, new) && last.range.end == start && from + (start - last.range.start) == *position
+            }
             _ => false,
         };
         match segments.back_mut() {

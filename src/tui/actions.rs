@@ -80,11 +80,19 @@ impl App {
             Action::Jobs => self.toggle(Overlay::Jobs, self.job),
             Action::Plot => self.toggle(Overlay::Plot, 0),
             Action::Help => self.toggle(Overlay::Help, 0),
-            Action::Copy if self.focus() == Pane::Log => self.copy("the line", self.pager.cursor_row().map(|row| row.text.clone())),
+            Action::Copy if self.focus() == Pane::Log => {
+                self.copy("the line", self.pager.cursor_row().map(|row| row.text.clone()))
+            }
             Action::Copy => self.copy("", self.selected().and_then(|item| item.copy)),
             Action::CopyStack => self.copy("the stack", self.stack_text()),
-            Action::CopyReport => self.copy("the bug report", Some(render(&self.shown_diagnosis(), Format::Markdown, self.settings.redact, false))),
-            Action::SaveReport => self.effects.push(Effect::Work(Work::SaveReport { diagnosis: self.shown_diagnosis().into(), redact: self.settings.redact })),
+            Action::CopyReport => self.copy(
+                "the bug report",
+                Some(render(&self.shown_diagnosis(), Format::Markdown, self.settings.redact, false)),
+            ),
+            Action::SaveReport => self.effects.push(Effect::Work(Work::SaveReport {
+                diagnosis: self.shown_diagnosis().into(),
+                redact: self.settings.redact,
+            })),
             Action::Edit => self.edit(),
             Action::LogIn if self.outages.is_empty() => self.say("No connection is down"),
             Action::LogIn => self.effects.push(Effect::LogIn),
@@ -143,9 +151,14 @@ impl App {
         let state = &mut self.panes[pane as usize];
         let Some(index) = panes::cursor_index(&items, state.cursor) else { return };
         // An item that is taller than its pane scrolls before the cursor leaves it.
-        let (start, height) = (items[..index].iter().map(Item::height).sum::<usize>(), usize::from(state.area.height.saturating_sub(1)).max(1));
+        let (start, height) = (
+            items[..index].iter().map(Item::height).sum::<usize>(),
+            usize::from(state.area.height.saturating_sub(1)).max(1),
+        );
         let end = start + items[index].height();
-        if items[index].height() > height && ((rows == 1 && end > state.scroll + height) || (rows == -1 && start < state.scroll)) {
+        if items[index].height() > height
+            && ((rows == 1 && end > state.scroll + height) || (rows == -1 && start < state.scroll))
+        {
             state.scroll = state.scroll.saturating_add_signed(rows);
             return;
         }
@@ -156,7 +169,12 @@ impl App {
     }
 
     fn scroll(&mut self, rows: isize) {
-        let shows_file = self.is_zoomed && self.overlay.is_none() && self.selected().and_then(|item| item.frame).is_some_and(|frame| panes::source_of(self, &frame).is_some());
+        let shows_file = self.is_zoomed
+            && self.overlay.is_none()
+            && self
+                .selected()
+                .and_then(|item| item.frame)
+                .is_some_and(|frame| panes::source_of(self, &frame).is_some());
         if shows_file { self.source_scroll += rows } else { self.step(rows) }
     }
 
@@ -182,7 +200,8 @@ impl App {
             Enter::ShowInLog => self.show_in_log(item.at),
             Enter::Incident(run) => self.show_run(Some(run)),
             Enter::Select => {
-                self.chosen_failure = item.at.filter(|&at| self.incident().is_none_or(|incident| incident.root.at != at));
+                self.chosen_failure =
+                    item.at.filter(|&at| self.incident().is_none_or(|incident| incident.root.at != at));
                 self.reset([Pane::Traceback, Pane::Native]);
                 self.panes[self.main_pane() as usize].is_folded = Some(false);
             }
@@ -199,7 +218,10 @@ impl App {
 
     fn change_incident(&mut self, by: isize) {
         let incidents = &self.diagnosis.incidents;
-        let current = self.incident().and_then(|shown| incidents.iter().position(|incident| incident.run == shown.run)).unwrap_or(incidents.len());
+        let current = self
+            .incident()
+            .and_then(|shown| incidents.iter().position(|incident| incident.run == shown.run))
+            .unwrap_or(incidents.len());
         // Past the last incident of a job that recovered lies the present.
         let last = incidents.len().saturating_sub(usize::from(self.diagnosis.crashed() || self.diagnosis.is_thread));
         match current.checked_add_signed(by).filter(|&index| index <= last) {
@@ -222,7 +244,9 @@ impl App {
 
     fn show_in_log(&mut self, at: Option<Place>) {
         match at.or(self.failure().map(|failure| failure.at)) {
-            Some(at) if self.logs.get(at.log as usize).is_some_and(|log| at.offset >= log.text.len()) => self.say("That part of the log hasn't arrived yet"),
+            Some(at) if self.logs.get(at.log as usize).is_some_and(|log| at.offset >= log.text.len()) => {
+                self.say("That part of the log hasn't arrived yet")
+            }
             Some(at) => self.jump(at.log as usize, Target::Offset(at.offset)),
             None => self.say("This row has no place in the log"),
         }
@@ -265,9 +289,15 @@ impl App {
     }
 
     fn search(&mut self, direction: Direction) {
-        let Some(query) = self.pager.query.clone().filter(|_| !self.logs.is_empty()) else { return self.say("Nothing has been searched for yet") };
+        let Some(query) = self.pager.query.clone().filter(|_| !self.logs.is_empty()) else {
+            return self.say("Nothing has been searched for yet");
+        };
         // Until the user has been in the log, a search starts at its top.
-        let row = self.pager.cursor_row().filter(|_| self.panes[Pane::Log as usize].cursor.is_some() || self.chosen_focus == Some(Pane::Log) || direction == Direction::Backward);
+        let row = self.pager.cursor_row().filter(|_| {
+            self.panes[Pane::Log as usize].cursor.is_some()
+                || self.chosen_focus == Some(Pane::Log)
+                || direction == Direction::Backward
+        });
         let from = row.map_or(0, |row| if direction == Direction::Forward { row.end } else { row.start });
         self.focus_on(Pane::Log);
         (self.pager.is_searching, self.pager.is_following) = (true, false);
@@ -276,13 +306,19 @@ impl App {
     }
 
     fn hide(&mut self) {
-        let Some(name) = self.selected().and_then(|item| frame_owner(&item.frame?)) else { return self.say("Select a frame of a package or a library to hide it") };
+        let Some(name) = self.selected().and_then(|item| frame_owner(&item.frame?)) else {
+            return self.say("Select a frame of a package or a library to hide it");
+        };
         let hidden = &mut self.settings.hidden;
         let is_hidden = !hidden.contains(&name);
         hidden.retain(|other| *other != name);
         hidden.extend(is_hidden.then(|| name.clone()));
         let key = self.settings.keymap.key(Action::Hide);
-        self.say(if is_hidden { format!("{name} is hidden, in config too. {key} on one of its frames undoes that") } else { format!("{name} is no longer hidden in config") });
+        self.say(if is_hidden {
+            format!("{name} is hidden, in config too. {key} on one of its frames undoes that")
+        } else {
+            format!("{name} is no longer hidden in config")
+        });
         self.effects.push(Effect::Work(Work::SetHidden { config: self.settings.config_path.clone(), name, is_hidden }));
     }
 
@@ -294,9 +330,17 @@ impl App {
     }
 
     fn stack_text(&self) -> Option<String> {
-        let kind = if self.focus() == Pane::Native || !self.has_stack(StackKind::Python) { StackKind::Native } else { StackKind::Python };
+        let kind = if self.focus() == Pane::Native || !self.has_stack(StackKind::Python) {
+            StackKind::Native
+        } else {
+            StackKind::Python
+        };
         let failure = self.failure()?;
-        let stacks = failure.stacks.iter().filter(|stack| stack.kind == kind).flat_map(|stack| [vec![phrases::stack_heading(stack)], phrases::stack_lines(stack)].concat());
+        let stacks = failure
+            .stacks
+            .iter()
+            .filter(|stack| stack.kind == kind)
+            .flat_map(|stack| [vec![phrases::stack_heading(stack)], phrases::stack_lines(stack)].concat());
         Some(stacks.chain([failure.headline.clone()]).collect::<Vec<_>>().join("\n"))
     }
 
@@ -314,7 +358,11 @@ impl App {
         let Some(frame) = frame else { return self.say("Select a frame to edit") };
         match panes::source_of(self, &frame).zip(frame.file.clone()) {
             Some((source, name)) => {
-                let line = if let Freshness::Moved(line) = source.file.freshness(&frame) { line } else { frame.line.unwrap_or(1) };
+                let line = if let Freshness::Moved(line) = source.file.freshness(&frame) {
+                    line
+                } else {
+                    frame.line.unwrap_or(1)
+                };
                 self.effects.push(Effect::Edit(source.file.clone(), name, line));
             }
             None => self.say(format!("{} isn't here: --map LOGGED=LOCAL says where it is", frame.location())),
@@ -322,7 +370,9 @@ impl App {
     }
 
     fn point(&mut self, mouse: &MouseEvent) {
-        let under = Pane::ALL.into_iter().find(|&pane| self.panes[pane as usize].area.contains(Position::new(mouse.column, mouse.row)));
+        let under = Pane::ALL
+            .into_iter()
+            .find(|&pane| self.panes[pane as usize].area.contains(Position::new(mouse.column, mouse.row)));
         let under = under.filter(|_| self.overlay.is_none());
         match (mouse.kind, under) {
             (MouseEventKind::ScrollDown | MouseEventKind::ScrollUp, _) => {
@@ -331,11 +381,14 @@ impl App {
                 self.scroll(if mouse.kind == MouseEventKind::ScrollDown { rows } else { -rows });
             }
             (MouseEventKind::Down(MouseButton::Left), Some(pane)) => {
-                let Some(line) = (mouse.row - self.panes[pane as usize].area.y).checked_sub(1).map(usize::from) else { return self.fold(pane) };
+                let Some(line) = (mouse.row - self.panes[pane as usize].area.y).checked_sub(1).map(usize::from) else {
+                    return self.fold(pane);
+                };
                 self.focus_on(pane);
                 if pane == Pane::Log && !self.pager.wraps {
                     let index = self.pager.top.map_or(0, |top| self.pager.index_of(top)) + line;
-                    (0..index.abs_diff(self.pager.cursor_index())).for_each(|_| self.pager.step(if index > self.pager.cursor_index() { 1 } else { -1 }));
+                    (0..index.abs_diff(self.pager.cursor_index()))
+                        .for_each(|_| self.pager.step(if index > self.pager.cursor_index() { 1 } else { -1 }));
                 }
                 let (items, mut end) = (panes::items(self, pane), 0);
                 let state = &mut self.panes[pane as usize];

@@ -24,7 +24,11 @@ pub enum Message {
     Session(u64, Update),
     Failed(anyhow::Error),
     Panicked,
-    Page { rows: Vec<Row>, offset: u64, ticket: u64 },
+    Page {
+        rows: Vec<Row>,
+        offset: u64,
+        ticket: u64,
+    },
     /// The log, the offset, and whether the search went round.
     Found(Option<(usize, u64, bool)>),
     Highlighted(Vec<(Arc<str>, Tokens)>),
@@ -172,7 +176,11 @@ impl App {
     pub fn switch_job(&mut self, job: usize) {
         let generation = self.generation + 1;
         if job != self.job {
-            *self = Self { job, can_reopen: true, ..Self::new(self.settings.clone(), std::mem::take(&mut self.jobs), self.is_followed, self.piping) };
+            *self = Self {
+                job,
+                can_reopen: true,
+                ..Self::new(self.settings.clone(), std::mem::take(&mut self.jobs), self.is_followed, self.piping)
+            };
         }
         (self.generation, self.phase) = (generation, Phase::Scanning);
     }
@@ -189,7 +197,9 @@ impl App {
             Message::Said(text) => self.say(text),
             Message::Page { rows, offset, ticket } => self.pager.receive(rows, offset, ticket),
             Message::Found(found) if self.pager.is_searching => self.show_match(found),
-            Message::Highlighted(lines) => self.lookups.colours.get_mut().extend(lines.into_iter().map(|(line, tokens)| (line, Some(tokens)))),
+            Message::Highlighted(lines) => {
+                self.lookups.colours.get_mut().extend(lines.into_iter().map(|(line, tokens)| (line, Some(tokens))))
+            }
             Message::Source(name, source) => drop(self.lookups.sources.insert(name, Some(source))),
             Message::Symbols(symbols, refusals) => {
                 self.lookups.symbols.extend(symbols.into_iter().map(|(key, symbol)| (key, Some(symbol))));
@@ -213,8 +223,14 @@ impl App {
         match update {
             Update::Logs(logs) => {
                 // Of several followed files, an empty one is never the one to watch.
-                if self.pager.is_following && logs.get(self.pager.log).is_some_and(|log| log.text.len() == 0) && self.panes[Pane::Log as usize].cursor.is_none() {
-                    logs.iter().position(|log| log.text.len() > 0).into_iter().for_each(|log| self.pager.jump(log, Target::End));
+                if self.pager.is_following
+                    && logs.get(self.pager.log).is_some_and(|log| log.text.len() == 0)
+                    && self.panes[Pane::Log as usize].cursor.is_none()
+                {
+                    logs.iter()
+                        .position(|log| log.text.len() > 0)
+                        .into_iter()
+                        .for_each(|log| self.pager.jump(log, Target::End));
                 }
                 self.logs = logs;
                 self.pager.refresh();
@@ -223,14 +239,23 @@ impl App {
             Update::Outages(outages) => self.outages = outages,
             Update::Diagnosis(diagnosis, phase) => {
                 let is_news = self.phase == Phase::Following || (self.piping.is_some() && phase != Phase::Ended);
-                if let Some(incident) = diagnosis.incidents.last().filter(|incident| diagnosis.crashed() && Some(incident.run) > self.announced) {
+                if let Some(incident) = diagnosis
+                    .incidents
+                    .last()
+                    .filter(|incident| diagnosis.crashed() && Some(incident.run) > self.announced)
+                {
                     // An error that was only logged may yet be survived, which is no reason to ring.
-                    let is_sure = incident.failures().any(|failure| failure.fate >= crate::model::Fate::Uncaught) || phase == Phase::Ended;
+                    let is_sure = incident.failures().any(|failure| failure.fate >= crate::model::Fate::Uncaught)
+                        || phase == Phase::Ended;
                     self.effects.extend((is_news && is_sure).then(|| Effect::Notify(incident.root.headline.clone())));
-                    self.announced = Some(incident.run).filter(|_| is_sure && (is_news || phase != Phase::Scanning)).or(self.announced);
+                    self.announced = Some(incident.run)
+                        .filter(|_| is_sure && (is_news || phase != Phase::Scanning))
+                        .or(self.announced);
                 }
                 // The tail's runs are numbered from the tail.
-                if self.phase == Phase::Scanning && self.chosen_run == self.diagnosis.incidents.last().map(|incident| incident.run) {
+                if self.phase == Phase::Scanning
+                    && self.chosen_run == self.diagnosis.incidents.last().map(|incident| incident.run)
+                {
                     self.chosen_run = None;
                 }
                 (self.diagnosis, self.phase) = (diagnosis, phase);
@@ -243,18 +268,26 @@ impl App {
     pub fn incident(&self) -> Option<&Incident> {
         let incidents = &self.diagnosis.incidents;
         let chosen = self.chosen_run.and_then(|run| incidents.iter().find(|incident| incident.run == run));
-        chosen.or_else(|| incidents.get(self.diagnosis.opening_incident()?).filter(|_| self.diagnosis.crashed() || self.diagnosis.is_thread))
+        chosen.or_else(|| {
+            incidents
+                .get(self.diagnosis.opening_incident()?)
+                .filter(|_| self.diagnosis.crashed() || self.diagnosis.is_thread)
+        })
     }
 
     /// The failure whose stacks are shown.
     pub fn failure(&self) -> Option<&Failure> {
         let mut all = self.incident().into_iter().flat_map(Incident::failures).chain(&self.diagnosis.handled);
-        let chosen = self.chosen_failure.and_then(|at| all.find(|failure| (failure.at.log, failure.at.offset) == (at.log, at.offset)));
+        let chosen = self
+            .chosen_failure
+            .and_then(|at| all.find(|failure| (failure.at.log, failure.at.offset) == (at.log, at.offset)));
         chosen.or(self.incident().map(|incident| &incident.root))
     }
 
     pub fn has_stack(&self, kind: StackKind) -> bool {
-        let has_tree = kind == StackKind::Python && self.chosen_failure.is_none() && self.incident().is_some_and(|incident| !incident.rank_stacks.is_empty());
+        let has_tree = kind == StackKind::Python
+            && self.chosen_failure.is_none()
+            && self.incident().is_some_and(|incident| !incident.rank_stacks.is_empty());
         has_tree || self.failure().is_some_and(|failure| failure.stacks.iter().any(|stack| stack.kind == kind))
     }
 
@@ -287,9 +320,18 @@ impl App {
     /// Asks for the names of the shown failure's native frames, once.
     pub fn look_up_symbols(&mut self) {
         let is_new = |frame: &Frame| frame.symbol_key().is_some_and(|key| !self.lookups.symbols.contains_key(&key));
-        let stacks: Vec<_> = self.failure().iter().flat_map(|failure| &failure.stacks).filter(|stack| stack.frames.iter().any(is_new)).map(|stack| stack.frames.clone()).collect();
+        let stacks: Vec<_> = self
+            .failure()
+            .iter()
+            .flat_map(|failure| &failure.stacks)
+            .filter(|stack| stack.frames.iter().any(is_new))
+            .map(|stack| stack.frames.clone())
+            .collect();
         for frames in stacks {
-            frames.iter().filter_map(Frame::symbol_key).for_each(|key| _ = self.lookups.symbols.entry(key).or_default());
+            frames
+                .iter()
+                .filter_map(Frame::symbol_key)
+                .for_each(|key| _ = self.lookups.symbols.entry(key).or_default());
             self.effects.push(Effect::Work(Work::Symbols(frames)));
         }
     }

@@ -39,10 +39,17 @@ pub fn highlight<'a>(name: &str, lines: impl Iterator<Item = &'a str>) -> Vec<To
     let Some(syntax) = SYNTAXES.find_syntax_by_extension(ending) else { return Vec::new() };
     let (mut state, mut scopes) = (ParseState::new(syntax), ScopeStack::new());
     let tokens = lines.take(MOST_LINES).map(|line| {
-        let changes = (line.len() <= LONGEST_LINE).then(|| state.parse_line(line, &SYNTAXES).ok()).flatten().unwrap_or_default();
+        let changes =
+            (line.len() <= LONGEST_LINE).then(|| state.parse_line(line, &SYNTAXES).ok()).flatten().unwrap_or_default();
         let (mut tokens, mut from) = (Tokens::new(), 0);
-        for (index, change) in changes.iter().map(|(index, change)| (*index, Some(change))).chain([(line.len(), None)]) {
-            let ink = scopes.as_slice().iter().rev().find_map(|&scope| INKS.iter().find(|(prefix, _)| prefix.is_prefix_of(scope))).and_then(|(_, ink)| *ink);
+        for (index, change) in changes.iter().map(|(index, change)| (*index, Some(change))).chain([(line.len(), None)])
+        {
+            let ink = scopes
+                .as_slice()
+                .iter()
+                .rev()
+                .find_map(|&scope| INKS.iter().find(|(prefix, _)| prefix.is_prefix_of(scope)))
+                .and_then(|(_, ink)| *ink);
             tokens.extend(ink.filter(|_| index > from).map(|ink| (from..index, ink)));
             from = index;
             change.into_iter().for_each(|change| drop(scopes.apply(change)));

@@ -58,14 +58,26 @@ pub struct Entry {
     pub help: &'static str,
 }
 
-const fn entry(action: Action, name: &'static str, keys: &'static str, hint: &'static str, help: &'static str) -> Entry {
+const fn entry(
+    action: Action,
+    name: &'static str,
+    keys: &'static str,
+    hint: &'static str,
+    help: &'static str,
+) -> Entry {
     Entry { action, name, keys, hint, help }
 }
 
 pub const TABLE: [Entry; 44] = [
     entry(Action::Down, "down", "j down", "move", "Move down"),
     entry(Action::Up, "up", "k up", "move", "Move up"),
-    entry(Action::PageDown, "page-down", "pagedown ctrl-d ctrl-f", "scroll", "Page down, or scroll a zoomed source file"),
+    entry(
+        Action::PageDown,
+        "page-down",
+        "pagedown ctrl-d ctrl-f",
+        "scroll",
+        "Page down, or scroll a zoomed source file",
+    ),
     entry(Action::PageUp, "page-up", "pageup ctrl-u ctrl-b", "scroll", "Page up"),
     entry(Action::Top, "top", "g home", "top", "Go to the top"),
     entry(Action::Bottom, "bottom", "G end", "bottom", "Go to the bottom"),
@@ -133,12 +145,18 @@ pub struct Keymap(Vec<(String, Action)>);
 impl Keymap {
     /// An action in the config file gets exactly the keys listed there, which other actions lose.
     pub fn new(config: &Config) -> Result<Self> {
-        let mut bindings: Vec<_> = TABLE.iter().flat_map(|entry| entry.keys.split(' ').map(|key| (key.to_owned(), entry.action))).collect();
+        let mut bindings: Vec<_> =
+            TABLE.iter().flat_map(|entry| entry.keys.split(' ').map(|key| (key.to_owned(), entry.action))).collect();
         for (name, keys) in &config.keys {
             let entry = TABLE.iter().find(|entry| entry.name == name.get_ref());
             let action = entry.ok_or_else(|| config.mistake(name, &format!("there is no action `{name}`")))?.action;
             if let Some(bad) = keys.iter().find(|key| parse_key(key.get_ref()).is_none()) {
-                return Err(config.mistake(bad, &format!("`{bad}` is not a key; try a character, `ctrl-x`, `alt-x`, `f5` or a name such as `enter`")));
+                return Err(config.mistake(
+                    bad,
+                    &format!(
+                        "`{bad}` is not a key; try a character, `ctrl-x`, `alt-x`, `f5` or a name such as `enter`"
+                    ),
+                ));
             }
             bindings.retain(|(key, bound)| *bound != action && keys.iter().all(|new| new.get_ref() != key));
             bindings.extend(keys.iter().map(|key| (key.get_ref().clone(), action)));
@@ -162,7 +180,8 @@ impl Keymap {
 
 pub fn parse_key(name: &str) -> Option<(KeyCode, KeyModifiers)> {
     let modifiers = [("ctrl-", KeyModifiers::CONTROL), ("alt-", KeyModifiers::ALT), ("", KeyModifiers::NONE)];
-    let (name, modifier) = modifiers.into_iter().find_map(|(prefix, modifier)| Some((name.strip_prefix(prefix)?, modifier)))?;
+    let (name, modifier) =
+        modifiers.into_iter().find_map(|(prefix, modifier)| Some((name.strip_prefix(prefix)?, modifier)))?;
     let named = NAMED_KEYS.iter().find(|(known, _)| *known == name).map(|&(_, code)| code);
     let function = || name.strip_prefix('f')?.parse().ok().map(KeyCode::F);
     Some((named.or(name.parse().ok().map(KeyCode::Char)).or_else(function)?, modifier))

@@ -88,7 +88,12 @@ impl Settings {
 pub fn run(mut launch: Launch, is_piped_live: &dyn Fn() -> bool) -> Result<Exit> {
     let (sender, messages) = mpsc::channel();
     let can_reopen = launch.piped.is_empty();
-    let session = Session::open(&launch.sources.jobs[0], std::mem::take(&mut launch.piped), launch.engine.clone(), launch.options.clone())?;
+    let session = Session::open(
+        &launch.sources.jobs[0],
+        std::mem::take(&mut launch.piped),
+        launch.engine.clone(),
+        launch.options.clone(),
+    )?;
     let jobs = launch.sources.jobs.iter().map(|job| job.name.clone()).collect();
     let mut app = App::new(launch.settings.clone(), jobs, launch.options.follow, launch.piping);
     app.can_reopen = can_reopen;
@@ -116,7 +121,8 @@ pub fn run(mut launch: Launch, is_piped_live: &dyn Fn() -> bool) -> Result<Exit>
 fn start(session: Session, generation: u64, sender: &mpsc::Sender<Message>) {
     let sender = sender.clone();
     std::thread::spawn(move || {
-        if let Err(error) = session::publish(session, |update| drop(sender.send(Message::Session(generation, update)))) {
+        if let Err(error) = session::publish(session, |update| drop(sender.send(Message::Session(generation, update))))
+        {
             sender.send(Message::Failed(error)).ok();
         }
     });
@@ -151,7 +157,13 @@ impl Screen<'_> {
                     return Ok(exit);
                 }
             }
-            let timeout = if is_dirty { pause } else if self.app.phase == Phase::Scanning { TICK } else { Duration::from_secs(3600) };
+            let timeout = if is_dirty {
+                pause
+            } else if self.app.phase == Phase::Scanning {
+                TICK
+            } else {
+                Duration::from_secs(3600)
+            };
             let first = messages.recv_timeout(timeout).ok();
             is_dirty |= first.is_some() || self.app.phase == Phase::Scanning;
             for message in first.into_iter().chain(messages.try_iter().take(1000)) {
@@ -159,7 +171,9 @@ impl Screen<'_> {
                 match message {
                     Message::Failed(error) if self.launch.sources.jobs.len() == 1 => return Err(error),
                     Message::Panicked => bail!("internal error; please report it with the message above"),
-                    Message::Signal(SIGHUP) => return Ok(if self.launch.piping.is_some() { Exit::Quit } else { Exit::Signalled(SIGHUP) }),
+                    Message::Signal(SIGHUP) => {
+                        return Ok(if self.launch.piping.is_some() { Exit::Quit } else { Exit::Signalled(SIGHUP) });
+                    }
                     Message::Signal(SIGTSTP) => self.app.effects.push(Effect::Suspend),
                     Message::Signal(SIGCONT) => self.terminal.resume()?,
                     Message::Signal(signal) => return Ok(Exit::Signalled(signal)),
@@ -177,10 +191,14 @@ impl Screen<'_> {
             Effect::Copy(text) => self.terminal.copy(&text),
             Effect::Notify(text) => self.terminal.notify(&text),
             Effect::Redraw => self.terminal.forget(),
-            Effect::Suspend if (self.is_piped_live)() => self.app.say("Ctrl-Z is off: it would block the job that writes to this pipe"),
+            Effect::Suspend if (self.is_piped_live)() => {
+                self.app.say("Ctrl-Z is off: it would block the job that writes to this pipe")
+            }
             Effect::Suspend => self.terminal.suspend()?,
             Effect::Edit(file, name, line) => outcome = self.terminal.lend(|| terminal::edit(&file, &name, line))?,
-            Effect::LogIn => outcome = self.terminal.lend(|| self.launch.sources.hosts.iter().try_for_each(|host| host.log_in()))?,
+            Effect::LogIn => {
+                outcome = self.terminal.lend(|| self.launch.sources.hosts.iter().try_for_each(|host| host.log_in()))?
+            }
             Effect::OpenJob(index) => outcome = self.open_job(index),
         }
         if let Err(error) = outcome {
@@ -191,7 +209,8 @@ impl Screen<'_> {
 
     fn open_job(&mut self, index: usize) -> Result<()> {
         let options = Options { bus: Arc::default(), follow: self.app.is_followed, ..self.launch.options.clone() };
-        let session = Session::open(&self.launch.sources.jobs[index], Vec::new(), self.launch.engine.clone(), options.clone())?;
+        let session =
+            Session::open(&self.launch.sources.jobs[index], Vec::new(), self.launch.engine.clone(), options.clone())?;
         std::mem::replace(&mut self.bus, options.bus).stop();
         self.app.switch_job(index);
         start(session, self.app.generation, &self.sender);

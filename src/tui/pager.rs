@@ -58,7 +58,10 @@ impl Pager {
     pub fn step(&mut self, rows: isize) {
         let index = self.cursor_index().saturating_add_signed(rows).min(self.rows.len().saturating_sub(1));
         if rows.abs() > 1 {
-            self.top = self.top.and_then(|top| self.rows.get(self.index_of(top).saturating_add_signed(rows))).map(|row| row.start);
+            self.top = self
+                .top
+                .and_then(|top| self.rows.get(self.index_of(top).saturating_add_signed(rows)))
+                .map(|row| row.start);
         }
         self.cursor = self.rows.get(index).map_or(self.cursor, |row| row.start);
         self.is_following &= rows > 0;

@@ -77,9 +77,14 @@ impl Theme {
         let path = if own.is_file() { Some(own) } else { name.ends_with(".toml").then(|| name.into()) };
         if let Some(path) = path {
             let name = path.display().to_string();
-            return Self::parse(&name, &std::fs::read_to_string(&path).context(name.clone())?, Self::builtin("default").unwrap_or_default());
+            return Self::parse(
+                &name,
+                &std::fs::read_to_string(&path).context(name.clone())?,
+                Self::builtin("default").unwrap_or_default(),
+            );
         }
-        let cause = format!("there is no theme `{name}`; the built-in ones are {}", BUILTIN.map(|(name, _)| name).join(", "));
+        let cause =
+            format!("there is no theme `{name}`; the built-in ones are {}", BUILTIN.map(|(name, _)| name).join(", "));
         match (Self::builtin(name), config.theme.as_ref().filter(|_| named.is_none())) {
             (Some(theme), _) => Ok(theme),
             (None, Some(value)) => Err(config.mistake(value, &cause)),
@@ -95,12 +100,18 @@ impl Theme {
     fn parse(name: &str, text: &str, mut theme: Self) -> Result<Self> {
         let layout: Layout = toml_file::parse(name, text)?;
         toml_file::check_format(name, text, layout.format.as_ref())?;
-        let mistake = |value: &Spanned<String>, cause: String| toml_file::mistake(name, text, value.span().start, &cause);
+        let mistake =
+            |value: &Spanned<String>, cause: String| toml_file::mistake(name, text, value.span().start, &cause);
         if let Some(parent) = &layout.inherits {
-            theme = Self::builtin(parent.get_ref()).ok_or_else(|| mistake(parent, format!("there is no built-in theme `{parent}`")))?;
+            theme = Self::builtin(parent.get_ref())
+                .ok_or_else(|| mistake(parent, format!("there is no built-in theme `{parent}`")))?;
         }
         for (ink, words) in &layout.styles {
-            theme.0.insert(*ink, style(words.get_ref()).map_err(|word| mistake(words, format!("`{word}` is neither a colour nor an attribute")))?);
+            theme.0.insert(
+                *ink,
+                style(words.get_ref())
+                    .map_err(|word| mistake(words, format!("`{word}` is neither a colour nor an attribute")))?,
+            );
         }
         Ok(theme)
     }
@@ -108,10 +119,13 @@ impl Theme {
     pub fn at_depth(mut self, depth: Depth) -> Self {
         for (ink, style) in &mut self.0 {
             let had_color = style.fg.is_some() || style.bg.is_some();
-            (style.fg, style.bg) = (style.fg.and_then(|color| reduce(color, depth)), style.bg.and_then(|color| reduce(color, depth)));
+            (style.fg, style.bg) =
+                (style.fg.and_then(|color| reduce(color, depth)), style.bg.and_then(|color| reduce(color, depth)));
             // Meaning mustn't vanish with the colour.
             match ink {
-                Ink::Selection if matches!(depth, Depth::None | Depth::Sixteen) && had_color => *style = Style::new().add_modifier(Modifier::REVERSED),
+                Ink::Selection if matches!(depth, Depth::None | Depth::Sixteen) && had_color => {
+                    *style = Style::new().add_modifier(Modifier::REVERSED)
+                }
                 Ink::Dim | Ink::Comment if had_color && style.fg.is_none() => style.add_modifier |= Modifier::DIM,
                 _ => {}
             }
@@ -128,7 +142,13 @@ impl Theme {
 fn style(words: &str) -> Result<Style, &str> {
     let (mut style, mut is_background) = (Style::new(), false);
     for word in words.split_whitespace() {
-        let attributes = [("bold", Modifier::BOLD), ("dim", Modifier::DIM), ("italic", Modifier::ITALIC), ("underline", Modifier::UNDERLINED), ("reverse", Modifier::REVERSED)];
+        let attributes = [
+            ("bold", Modifier::BOLD),
+            ("dim", Modifier::DIM),
+            ("italic", Modifier::ITALIC),
+            ("underline", Modifier::UNDERLINED),
+            ("reverse", Modifier::REVERSED),
+        ];
         match attributes.iter().find(|(name, _)| *name == word) {
             Some((_, attribute)) => style = style.add_modifier(*attribute),
             None if word == "on" => is_background = true,
@@ -144,7 +164,12 @@ fn color(word: &str) -> Option<Color> {
         return u32::from_str_radix(digits, 16).ok().map(Color::from_u32);
     }
     let (name, brightness) = word.strip_prefix("bright-").map_or((word, 0), |name| (name, 8));
-    NAMES.iter().position(|known| *known == name).map(|index| index as u8 + brightness).or(word.parse().ok()).map(Color::Indexed)
+    NAMES
+        .iter()
+        .position(|known| *known == name)
+        .map(|index| index as u8 + brightness)
+        .or(word.parse().ok())
+        .map(Color::Indexed)
 }
 
 fn reduce(color: Color, depth: Depth) -> Option<Color> {
@@ -159,10 +184,15 @@ fn reduce(color: Color, depth: Depth) -> Option<Color> {
     let is_grey = high - low < 32;
     if depth == Depth::Sixteen {
         let bits = channels.map(|channel| u8::from(channel - low > (high - low) / 2));
-        return (!is_grey).then(|| Color::Indexed(bits[0] + 2 * bits[1] + 4 * bits[2] + if high > 0xd0 { 8 } else { 0 }));
+        return (!is_grey)
+            .then(|| Color::Indexed(bits[0] + 2 * bits[1] + 4 * bits[2] + if high > 0xd0 { 8 } else { 0 }));
     }
     let [red, green, blue] = channels.map(|channel| if channel < 48 { 0 } else { (channel.max(75) - 35) / 40 });
-    Some(Color::Indexed(if is_grey { 232 + ((low + (high - low) / 2).saturating_sub(3) / 10).min(23) } else { 16 + 36 * red + 6 * green + blue }))
+    Some(Color::Indexed(if is_grey {
+        232 + ((low + (high - low) / 2).saturating_sub(3) / 10).min(23)
+    } else {
+        16 + 36 * red + 6 * green + blue
+    }))
 }
 
 #[cfg(test)]
@@ -179,7 +209,10 @@ mod tests {
     #[test]
     fn colours_reduce_and_the_selection_stays_visible() {
         let at = |depth, ink| Theme::builtin("dark").unwrap().at_depth(depth).style(ink);
-        assert_eq!([Depth::Indexed, Depth::Sixteen, Depth::None].map(|depth| at(depth, Ink::Error).fg), [Some(Color::Indexed(210)), Some(Color::Indexed(9)), None]);
+        assert_eq!(
+            [Depth::Indexed, Depth::Sixteen, Depth::None].map(|depth| at(depth, Ink::Error).fg),
+            [Some(Color::Indexed(210)), Some(Color::Indexed(9)), None]
+        );
         assert_eq!(at(Depth::None, Ink::Selection).add_modifier, Modifier::REVERSED);
     }
 }

@@ -16,15 +16,33 @@ use crate::session::LogView;
 use crate::source::Text;
 
 pub enum Work {
-    Page { text: Arc<Text>, target: Target, reach: usize, ticket: u64 },
+    Page {
+        text: Arc<Text>,
+        target: Target,
+        reach: usize,
+        ticket: u64,
+    },
     /// Goes on through the other logs, and round to where it began.
-    Search { texts: Vec<Arc<Text>>, log: usize, from: u64, query: Query, direction: Direction },
+    Search {
+        texts: Vec<Arc<Text>>,
+        log: usize,
+        from: u64,
+        query: Query,
+        direction: Direction,
+    },
     CancelSearch,
     Highlight(Vec<Arc<str>>),
     Source(Frame, Option<LogView>),
     Symbols(Vec<Frame>),
-    SetHidden { config: PathBuf, name: String, is_hidden: bool },
-    SaveReport { diagnosis: Arc<Diagnosis>, redact: bool },
+    SetHidden {
+        config: PathBuf,
+        name: String,
+        is_hidden: bool,
+    },
+    SaveReport {
+        diagnosis: Arc<Diagnosis>,
+        redact: bool,
+    },
 }
 
 pub struct Workers {
@@ -42,8 +60,14 @@ impl Workers {
             std::thread::spawn(move || {
                 while let Ok(first) = requests.recv() {
                     // Only the newest page is still wanted.
-                    let (work, search) = if matches!(first.0, Work::Page { .. }) { requests.try_iter().last().unwrap_or(first) } else { first };
-                    perform(work, &resolver, &|| searches.load(Ordering::Relaxed) != search, &mut |reply| drop(replies.send(reply)));
+                    let (work, search) = if matches!(first.0, Work::Page { .. }) {
+                        requests.try_iter().last().unwrap_or(first)
+                    } else {
+                        first
+                    };
+                    perform(work, &resolver, &|| searches.load(Ordering::Relaxed) != search, &mut |reply| {
+                        drop(replies.send(reply))
+                    });
                 }
             });
             queue
@@ -70,7 +94,12 @@ pub fn perform(work: Work, resolver: &Resolver, is_cancelled: &dyn Fn() -> bool,
     }
 }
 
-fn try_perform(work: Work, resolver: &Resolver, is_cancelled: &dyn Fn() -> bool, reply: &mut dyn FnMut(Message)) -> anyhow::Result<()> {
+fn try_perform(
+    work: Work,
+    resolver: &Resolver,
+    is_cancelled: &dyn Fn() -> bool,
+    reply: &mut dyn FnMut(Message),
+) -> anyhow::Result<()> {
     match work {
         Work::Page { text, target, reach, ticket } => {
             let mut rows = Rows::new(&text);
@@ -84,9 +113,12 @@ fn try_perform(work: Work, resolver: &Resolver, is_cancelled: &dyn Fn() -> bool,
         Work::Search { texts, log, from, query, direction } => {
             let mut found = None;
             for step in 0..=texts.len() {
-                let index = if direction == Direction::Forward { log + step } else { log + texts.len() - step } % texts.len();
+                let index =
+                    if direction == Direction::Forward { log + step } else { log + texts.len() - step } % texts.len();
                 let edge = if direction == Direction::Forward { 0 } else { texts[index].len() };
-                found = query.find(&texts[index], if step == 0 { from } else { edge }, direction, is_cancelled)?.map(|offset| (index, offset, step == texts.len()));
+                found = query
+                    .find(&texts[index], if step == 0 { from } else { edge }, direction, is_cancelled)?
+                    .map(|offset| (index, offset, step == texts.len()));
                 if found.is_some() {
                     break;
                 }
@@ -97,12 +129,17 @@ fn try_perform(work: Work, resolver: &Resolver, is_cancelled: &dyn Fn() -> bool,
         }
         Work::CancelSearch => {}
         Work::Highlight(lines) => {
-            let tokens = |line: &Arc<str>| highlight("", [&*crate::text::printable(line)].into_iter()).pop().unwrap_or_default();
+            let tokens =
+                |line: &Arc<str>| highlight("", [&*crate::text::printable(line)].into_iter()).pop().unwrap_or_default();
             reply(Message::Highlighted(lines.iter().map(|line| (line.clone(), tokens(line))).collect()));
         }
         Work::Source(frame, log) => {
             let (name, host) = log.map(|log| (log.name, log.host)).unwrap_or_default();
-            let Some((logged, file)) = frame.file.clone().zip(resolver.source(&frame, Path::new(&name), host.as_deref()).map(Arc::new)) else { return Ok(()) };
+            let Some((logged, file)) =
+                frame.file.clone().zip(resolver.source(&frame, Path::new(&name), host.as_deref()).map(Arc::new))
+            else {
+                return Ok(());
+            };
             reply(Message::Source(logged.clone(), Source { file: file.clone(), tokens: Vec::new() }));
             let tokens = highlight(&logged, file.lines.iter().map(String::as_str));
             reply(Message::Source(logged, Source { file, tokens }));
@@ -112,13 +149,19 @@ fn try_perform(work: Work, resolver: &Resolver, is_cancelled: &dyn Fn() -> bool,
             reply(Message::Symbols(symbols, refusals));
         }
         Work::SetHidden { config, name, is_hidden } => {
-            crate::config::set_hidden(&config, &name, is_hidden).map_err(|error| error.context(format!("can't keep that in {}", config.display())))?;
+            crate::config::set_hidden(&config, &name, is_hidden)
+                .map_err(|error| error.context(format!("can't keep that in {}", config.display())))?;
         }
         Work::SaveReport { diagnosis, redact } => {
-            let names = (1..1000).map(|number| if number == 1 { "crashdive-report.md".to_owned() } else { format!("crashdive-report-{number}.md") });
+            let names = (1..1000).map(|number| {
+                if number == 1 { "crashdive-report.md".to_owned() } else { format!("crashdive-report-{number}.md") }
+            });
             let name = names.into_iter().find(|name| !Path::new(name).exists()).unwrap_or_default();
-            let saved = std::fs::File::create_new(&name).and_then(|mut file| file.write_all(render(&diagnosis, Format::Markdown, redact, false).as_bytes()));
-            reply(Message::Said(saved.map_or_else(|error| format!("Can't save {name}: {error}"), |()| format!("Saved {name}"))));
+            let saved = std::fs::File::create_new(&name)
+                .and_then(|mut file| file.write_all(render(&diagnosis, Format::Markdown, redact, false).as_bytes()));
+            reply(Message::Said(
+                saved.map_or_else(|error| format!("Can't save {name}: {error}"), |()| format!("Saved {name}")),
+            ));
         }
     }
     Ok(())

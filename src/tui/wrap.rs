@@ -17,7 +17,11 @@ pub fn fitting(text: &str, width: usize) -> usize {
 /// Makes text safe, and cuts it with an ellipsis where it is too wide.
 pub fn clip(text: &str, width: usize) -> String {
     let text = printable(text);
-    if fitting(&text, width) == text.len() { text.into_owned() } else { format!("{}…", &text[..fitting(&text, width.saturating_sub(1))]) }
+    if fitting(&text, width) == text.len() {
+        text.into_owned()
+    } else {
+        format!("{}…", &text[..fitting(&text, width.saturating_sub(1))])
+    }
 }
 
 pub fn pad(text: &str, width: usize) -> String {
@@ -35,7 +39,11 @@ pub fn wrap(text: &str, width: usize, most: usize) -> Vec<String> {
             lines.push(clip(rest, width));
             break;
         }
-        let end = if rest[fits..].starts_with(' ') { fits } else { rest[..fits].rfind(' ').filter(|&space| space > fits / 3).unwrap_or(fits) };
+        let end = if rest[fits..].starts_with(' ') {
+            fits
+        } else {
+            rest[..fits].rfind(' ').filter(|&space| space > fits / 3).unwrap_or(fits)
+        };
         lines.push(rest[..end].to_owned());
         rest = rest[end..].trim_start();
     }
@@ -46,7 +54,15 @@ pub fn wrap(text: &str, width: usize, most: usize) -> Vec<String> {
 pub fn shorten_paths(text: &str) -> String {
     let shorten = |word: &str| {
         let start = word.find(['/', '\\']).filter(|_| word.len() > 32 && !word.contains("://"))?;
-        let end = word.rmatch_indices(['/', '\\']).map(|(index, _)| index).take(2).take_while(|&index| index > start).enumerate().filter(|&(nth, index)| nth == 0 || word.len() - index < 28).last()?.1;
+        let end = word
+            .rmatch_indices(['/', '\\'])
+            .map(|(index, _)| index)
+            .take(2)
+            .take_while(|&index| index > start)
+            .enumerate()
+            .filter(|&(nth, index)| nth == 0 || word.len() - index < 28)
+            .last()?
+            .1;
         Some(format!("{}…{}", &word[..start], &word[end..]))
     };
     text.split(' ').map(|word| shorten(word).unwrap_or_else(|| word.to_owned())).collect::<Vec<_>>().join(" ")
@@ -63,6 +79,9 @@ mod tests {
 
     #[test]
     fn paths_keep_their_end() {
-        assert_eq!(shorten_paths("[/home/conda/build_artifacts/work/gloo/transport/tcp/pair.cc:561] Connection closed"), "[…/tcp/pair.cc:561] Connection closed");
+        assert_eq!(
+            shorten_paths("[/home/conda/build_artifacts/work/gloo/transport/tcp/pair.cc:561] Connection closed"),
+            "[…/tcp/pair.cc:561] Connection closed"
+        );
     }
 }

@@ -11,8 +11,22 @@ use crate::pattern::Pattern;
 
 pub const EXITS: Format = Format {
     triggers: &[
-        "failed (exitcode", "exits with return code", "srun: error: ", "exited with exit code", "exited on signal", "completed with exit code", "Exited with exit code", "Exit Code:", "] Error ", "Process name: [[",
-        "Killed", "Aborted", "Terminated", "Segmentation fault", "Bus error", "core dumped",
+        "failed (exitcode",
+        "exits with return code",
+        "srun: error: ",
+        "exited with exit code",
+        "exited on signal",
+        "completed with exit code",
+        "Exited with exit code",
+        "Exit Code:",
+        "] Error ",
+        "Process name: [[",
+        "Killed",
+        "Aborted",
+        "Terminated",
+        "Segmentation fault",
+        "Bus error",
+        "core dumped",
     ],
     opener: Opener::Code(open),
 };
@@ -20,16 +34,41 @@ pub const EXITS: Format = Format {
 /// A text that the line must hold, and its pattern. Groups: `headline`; `code` or `signal`; `rank`,
 /// `local_rank` or `tasks`; `host`; `pid`.
 static REPORTS: [(&str, Pattern); 9] = [
-    ("failed (exitcode", Pattern::new(r"(?<headline>failed \(exitcode: (?<code>-?\d+)\) local_rank: (?<local_rank>\d+) \(pid: (?<pid>\d+)\))")),
+    (
+        "failed (exitcode",
+        Pattern::new(
+            r"(?<headline>failed \(exitcode: (?<code>-?\d+)\) local_rank: (?<local_rank>\d+) \(pid: (?<pid>\d+)\))",
+        ),
+    ),
     ("exits with return code", Pattern::new(r"(?<headline>exits with return code = (?<code>-?\d+))")),
-    ("srun: error: ", Pattern::new(r"(?<headline>srun: error: (?<host>\S+): tasks? (?<tasks>[\d,-]+): (?:Exited with exit code (?<code>\d+)|(?<signal>[A-Z][a-z]+(?: [a-z]+)*)(?: \(core dumped\))?$))")),
+    (
+        "srun: error: ",
+        Pattern::new(
+            r"(?<headline>srun: error: (?<host>\S+): tasks? (?<tasks>[\d,-]+): (?:Exited with exit code (?<code>\d+)|(?<signal>[A-Z][a-z]+(?: [a-z]+)*)(?: \(core dumped\))?$))",
+        ),
+    ),
     ("ssh exited", Pattern::new(r"pdsh@\S+ (?<host>\S+): (?<headline>ssh exited with exit code (?<code>\d+))")),
-    ("exited on signal", Pattern::new(r"(?<headline>process rank (?<rank>\d+) with PID (?<pid>\d+) on node (?<host>\S+) exited on signal (?<signal>\d+).*)")),
+    (
+        "exited on signal",
+        Pattern::new(
+            r"(?<headline>process rank (?<rank>\d+) with PID (?<pid>\d+) on node (?<host>\S+) exited on signal (?<signal>\d+).*)",
+        ),
+    ),
     ("Process name: [[", Pattern::new(r"^\s*(?<headline>Process name: \[\[[\d,]+\],(?<rank>\d+)\])")),
-    ("ode", Pattern::new(r"^\s*(?:##\[error\])?(?<headline>(?:Process completed with exit code|Exited with exit code|Exit Code:) +(?<code>\d+))")),
+    (
+        "ode",
+        Pattern::new(
+            r"^\s*(?:##\[error\])?(?<headline>(?:Process completed with exit code|Exited with exit code|Exit Code:) +(?<code>\d+))",
+        ),
+    ),
     ("] Error ", Pattern::new(r"^(?<headline>make(?:\[\d+\])?: \*\*\* \[.*\] Error (?<code>\d+))$")),
     // bash names the script, the line and the pid; dash prints only the signal's words.
-    ("", Pattern::new(r"^(?:\S.*?: line \d+: +|\[\d+\][+-]? +|zsh: )?(?<headline>(?:(?<pid>\d+) +)?(?<signal>Killed|Aborted|Terminated|Segmentation fault|Bus error|Illegal instruction|Floating point exception)(?:: \d+)?)(?:$|  +\S| +\(core dumped\))")),
+    (
+        "",
+        Pattern::new(
+            r"^(?:\S.*?: line \d+: +|\[\d+\][+-]? +|zsh: )?(?<headline>(?:(?<pid>\d+) +)?(?<signal>Killed|Aborted|Terminated|Segmentation fault|Bus error|Illegal instruction|Floating point exception)(?:: \d+)?)(?:$|  +\S| +\(core dumped\))",
+        ),
+    ),
 ];
 
 fn open(line: &Line, context: &mut Context) -> Opened {
@@ -46,7 +85,8 @@ fn open(line: &Line, context: &mut Context) -> Opened {
     let mut sighting = exit(line, found.get("headline").unwrap_or(text), status);
     let single = |basis, name| Some((basis, [found.number(name)?].into_iter().collect()));
     let tasks = found.get("tasks").map(|tasks| (RankBasis::Task, Ranks::parse(tasks)));
-    sighting.ranks = single(RankBasis::Global, "rank").or(single(RankBasis::Local, "local_rank")).or(tasks).or(sighting.ranks);
+    sighting.ranks =
+        single(RankBasis::Global, "rank").or(single(RankBasis::Local, "local_rank")).or(tasks).or(sighting.ranks);
     sighting.host = found.get("host").map(Arc::from).or(sighting.host);
     sighting.pid = found.number("pid");
     context.emit(sighting)

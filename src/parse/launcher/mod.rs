@@ -12,7 +12,14 @@ use crate::line::Line;
 use crate::text::{contains_any, number_after};
 
 pub const NOTES: Format = Format {
-    triggers: &["closing signal", "Killing subprocess", "Terminating StepId", "Setting OMP_NUM_THREADS environment variable", "will restart worker group", "Starting elastic_operator"],
+    triggers: &[
+        "closing signal",
+        "Killing subprocess",
+        "Terminating StepId",
+        "Setting OMP_NUM_THREADS environment variable",
+        "will restart worker group",
+        "Starting elastic_operator",
+    ],
     opener: Opener::Code(open_note),
 };
 

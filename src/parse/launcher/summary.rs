@@ -11,11 +11,13 @@ use crate::parse::python::Traceback;
 use crate::parse::signal::Status;
 use crate::text::{leading_number, number_after, starts_with_any};
 
-pub const SUMMARY: Format = Format { triggers: &["Failures:", "Root Cause", "(local_rank: "], opener: Opener::Code(open) };
+pub const SUMMARY: Format =
+    Format { triggers: &["Failures:", "Root Cause", "(local_rank: "], opener: Opener::Code(open) };
 
 fn open(line: &Line, context: &mut Context) -> Opened {
     let text = line.text.trim();
-    let is_heading = matches!(text, "Failures:" | "Other Failures:" | "Root Cause:" | "Root Cause (first observed failure):");
+    let is_heading =
+        matches!(text, "Failures:" | "Other Failures:" | "Root Cause:" | "Root Cause (first observed failure):");
     if !is_heading && !(text.starts_with("rank") && text.contains("(local_rank: ")) {
         return Opened::No;
     }
@@ -99,7 +101,8 @@ impl Block for Summary {
         if is_entry || starts_with_any(text, &["----", "====", "****", "<NO_OTHER"]) {
             return Step::Taken;
         }
-        text.split_once(':').map_or(Step::Passed, |(key, value)| self.read_field(key.trim_end(), value.trim(), line, context))
+        text.split_once(':')
+            .map_or(Step::Passed, |(key, value)| self.read_field(key.trim_end(), value.trim(), line, context))
     }
 
     fn finish(mut self: Box<Self>, context: &mut Context) {

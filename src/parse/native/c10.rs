@@ -9,13 +9,23 @@ use crate::parse::nccl;
 use crate::text::{hex, leading_number, locate, starts_with_any};
 
 pub const C10: Format = Format {
-    triggers: &["terminate called", "terminate` called", "terminating due to", "terminating with uncaught", "what():", "Exception raised from", "frame #"],
+    triggers: &[
+        "terminate called",
+        "terminate` called",
+        "terminating due to",
+        "terminating with uncaught",
+        "what():",
+        "Exception raised from",
+        "frame #",
+    ],
     opener: Opener::Code(open),
 };
 
 fn open(line: &Line, context: &mut Context) -> Opened {
     let text = line.body;
-    let terminate = locate!(text, "terminat").map(|start| &text[start..]).filter(|rest| rest.contains(" called") || rest.contains("uncaught"));
+    let terminate = locate!(text, "terminat")
+        .map(|start| &text[start..])
+        .filter(|rest| rest.contains(" called") || rest.contains("uncaught"));
     if let Some(headline) = terminate {
         let mut error = CppError::new(Sighting::new(line, headline, Fate::Fatal));
         error.awaits_what = true;
@@ -38,7 +48,10 @@ fn stack_alone(line: &Line) -> Sighting {
         let fate = if above.level <= Some(Level::Warning) { Fate::Hint } else { Fate::Caught };
         Some(above.level.is_some().then(|| Sighting::new(above, above.body, fate)))
     });
-    above.flatten().filter(|_| line.body.starts_with("Exception raised")).unwrap_or_else(|| Sighting::new(line, "", Fate::Hint))
+    above
+        .flatten()
+        .filter(|_| line.body.starts_with("Exception raised"))
+        .unwrap_or_else(|| Sighting::new(line, "", Fate::Hint))
 }
 
 #[derive(Clone)]
@@ -56,7 +69,9 @@ impl CppError {
     }
 
     fn read_what(&mut self, text: &str, line: &Line) -> bool {
-        let Some(what) = text.trim_ascii_start().strip_prefix("what():").filter(|_| self.awaits_what) else { return false };
+        let Some(what) = text.trim_ascii_start().strip_prefix("what():").filter(|_| self.awaits_what) else {
+            return false;
+        };
         self.awaits_what = false;
         self.sighting.offer_rank(RankBasis::InGroup, nccl::rank_in_group(what));
         let link = self.sighting.last_link();
@@ -80,9 +95,14 @@ impl Block for CppError {
 
     fn feed_bare(&mut self, line: &Line, context: &mut Context) -> Step {
         let step = self.feed(line, context);
-        let continues = starts_with_any(line.text, &["nccl", "Last error:", "CUDA kernel errors", "For debugging", "Compile with"]);
+        let continues =
+            starts_with_any(line.text, &["nccl", "Last error:", "CUDA kernel errors", "For debugging", "Compile with"]);
         let after_last_error = self.sighting.links[0].details.ends_with("Last error:\n");
-        if step == Step::Passed && (continues || after_last_error) && self.leftover(line, true) { Step::Taken } else { step }
+        if step == Step::Passed && (continues || after_last_error) && self.leftover(line, true) {
+            Step::Taken
+        } else {
+            step
+        }
     }
 
     fn leftover(&mut self, line: &Line, is_plain: bool) -> bool {
@@ -123,12 +143,17 @@ impl C10Stacks {
             self.is_captured = true;
             return true;
         }
-        let numbered = locate!(text, "frame #").and_then(|start| leading_number::<u32>(&text[start + "frame #".len()..]));
+        let numbered =
+            locate!(text, "frame #").and_then(|start| leading_number::<u32>(&text[start + "frame #".len()..]));
         let (index, mut frame) = match (numbered, text.strip_prefix('#').and_then(leading_number::<u32>)) {
             // lldb numbers its frames alike, but puts a backtick after the library.
-            (Some((index, rest)), _) if rest.starts_with(':') && !(rest.starts_with(": 0x") && rest.contains('`')) => (index, frame(rest[1..].trim_ascii_start(), context)),
+            (Some((index, rest)), _) if rest.starts_with(':') && !(rest.starts_with(": 0x") && rest.contains('`')) => {
+                (index, frame(rest[1..].trim_ascii_start(), context))
+            }
             (_, Some((index, rest))) if self.is_captured => (index, captured_frame(rest.trim_start(), context)),
-            _ => match text.split_once('!').filter(|(addresses, _)| addresses.bytes().take(32).all(|byte| byte.is_ascii_hexdigit()) && addresses.len() > 32) {
+            _ => match text.split_once('!').filter(|(addresses, _)| {
+                addresses.bytes().take(32).all(|byte| byte.is_ascii_hexdigit()) && addresses.len() > 32
+            }) {
                 Some((module, symbol)) => (self.next_index, windows_frame(&module[32..], symbol, context)),
                 None => return text == "<omitting python frames>",
             },
@@ -177,7 +202,11 @@ fn frame(text: &str, context: &mut Context) -> Frame {
 /// `python() [0x5abb4c]`, which c10 passes on when it can't parse glibc's line, or a bare symbol.
 fn backtrace_frame(text: &str, context: &mut Context) -> Frame {
     match text.split_once("() [") {
-        Some((module, address)) => Frame { module: Some(context.share(module)), address: hex(address.trim_end_matches(']')), ..Frame::default() },
+        Some((module, address)) => Frame {
+            module: Some(context.share(module)),
+            address: hex(address.trim_end_matches(']')),
+            ..Frame::default()
+        },
         None => Frame { function: Some(context.share(text)), ..Frame::default() },
     }
 }

@@ -6,7 +6,9 @@ use crate::pattern::Pattern;
 
 /// `LIB(SYMBOL+0x1c) [0xADDRESS]`, which Open MPI and UCX number, and UCX's form with debug information.
 static GLIBC_FRAMES: [Pattern; 2] = [
-    Pattern::new(r"(?:^|[\] ])(?<module>[^\s()\[\]]+)\((?<function>[^+()]*)(?:\+(?<offset>0x\w+))?\) ?\[(?<address>0x\w+)\]"),
+    Pattern::new(
+        r"(?:^|[\] ])(?<module>[^\s()\[\]]+)\((?<function>[^+()]*)(?:\+(?<offset>0x\w+))?\) ?\[(?<address>0x\w+)\]",
+    ),
     Pattern::new(r"^\s*\d+ (?<address>0x\w+) (?<function>.+?)\(\)  (?:\?\?\?:0|(?<file>.+):(?<line>\d+))$"),
 ];
 static GLOG_FRAMES: [Pattern; 1] =
@@ -40,7 +42,8 @@ static GDB_OTHERS: [Pattern; 3] = [
 static LLDB_FRAMES: [Pattern; 1] = [Pattern::new(
     r"frame #\d+: (?<address>0x\w+) (?<module>[^`]+)`(?<function>.+?)(?: \+ \d+)?(?: at (?<file>[^\s:]+):(?<line>\d+)(?::\d+)?)?(?: \[\w+\])?$",
 )];
-static LLDB_OTHERS: [Pattern; 1] = [Pattern::new(r"^[* ] (?<title>thread #\d+)|^\(lldb\)|^(?:->|  ) +\d+ |^Target \d+:")];
+static LLDB_OTHERS: [Pattern; 1] =
+    [Pattern::new(r"^[* ] (?<title>thread #\d+)|^\(lldb\)|^(?:->|  ) +\d+ |^Target \d+:")];
 static SANITIZER_FRAMES: [Pattern; 1] = [Pattern::new(
     r"^\s*#\d+ (?<address>0x\w+) +(?:in (?<function>.+?) +)?(?:\((?<module>\S+)\+0x\w+\)|(?<file>[^\s:]+)(?::(?<line>\d+))?(?::\d+)?)(?: \(BuildId.*)?$",
 )];
@@ -56,7 +59,9 @@ static RUST_OTHERS: [Pattern; 2] = [
     Pattern::new(r"^stack backtrace:|^(?<end>note: (?:run with|Some details))"),
 ];
 static CUDA_FRAMES: [Pattern; 2] = [
-    Pattern::new(r"^=+ +(?:at|Device Frame:) ?(?:0x\w+ in )?(?<function>.+?)(?:\+(?<offset>0x\w+))?(?: in (?<file>[^\s:]+):(?<line>\d+))?$"),
+    Pattern::new(
+        r"^=+ +(?:at|Device Frame:) ?(?:0x\w+ in )?(?<function>.+?)(?:\+(?<offset>0x\w+))?(?: in (?<file>[^\s:]+):(?<line>\d+))?$",
+    ),
     Pattern::new(r"^=+ +Host Frame: ?(?<function>.*?) ?(?:\[(?<address>0x\w+)\])?(?: in (?<module>\S+))?$"),
 ];
 static CUDA_OTHERS: [Pattern; 3] = [
@@ -65,8 +70,22 @@ static CUDA_OTHERS: [Pattern; 3] = [
     Pattern::new(r"^(?<end>={9}) *$"),
 ];
 
-const fn native(triggers: &'static [&'static str], opens: &'static str, frames: &'static [Pattern], others: &'static [Pattern], fate: Fate) -> Dialect {
-    Dialect { triggers, opens: Pattern::new(opens), frames, others, fate, innermost_first: true, message_follows: false }
+const fn native(
+    triggers: &'static [&'static str],
+    opens: &'static str,
+    frames: &'static [Pattern],
+    others: &'static [Pattern],
+    fate: Fate,
+) -> Dialect {
+    Dialect {
+        triggers,
+        opens: Pattern::new(opens),
+        frames,
+        others,
+        fate,
+        innermost_first: true,
+        message_follows: false,
+    }
 }
 
 pub static DUMPS: [Dialect; 12] = [
@@ -79,7 +98,13 @@ pub static DUMPS: [Dialect; 12] = [
         Fate::Fatal,
     ),
     // glog, on a failed check. A signal's dump may follow, and must not replace this headline.
-    native(&["Check failed: "], r"^(?<headline>Check failed: .*)", &GLOG_FRAMES, GLOG_OTHERS.split_at(1).1, Fate::Caught),
+    native(
+        &["Check failed: "],
+        r"^(?<headline>Check failed: .*)",
+        &GLOG_FRAMES,
+        GLOG_OTHERS.split_at(1).1,
+        Fate::Caught,
+    ),
     native(
         &["Process received signal"],
         r"\[(?<host>[^\s:\]]+):(?<pid>\d+)\] (?<headline>\*\*\* Process received signal)",
@@ -122,7 +147,13 @@ pub static DUMPS: [Dialect; 12] = [
         &LLDB_OTHERS,
         Fate::Fatal,
     ),
-    native(&["ERROR: AddressSanitizer"], r"==(?<pid>\d+)==ERROR: (?<headline>AddressSanitizer: .*)", &SANITIZER_FRAMES, &ASAN_OTHERS, Fate::Fatal),
+    native(
+        &["ERROR: AddressSanitizer"],
+        r"==(?<pid>\d+)==ERROR: (?<headline>AddressSanitizer: .*)",
+        &SANITIZER_FRAMES,
+        &ASAN_OTHERS,
+        Fate::Fatal,
+    ),
     // Rust. A panic may end just one thread.
     Dialect {
         triggers: &["panicked at "],

@@ -6,7 +6,9 @@ use crate::pattern::Pattern;
 
 static FAULTHANDLER_FRAMES: [Pattern; 2] = [
     Pattern::new(r#"^\s*(?<python>File) "(?<file>[^"]+)", line (?:(?<line>\d+)|\?+) in (?<function>\S+)"#),
-    Pattern::new(r#"^\s*Binary file "(?<module>[^"]+)"(?:, at (?<function>[^+\s]*)\+(?<offset>0x\w+))? \[(?<address>0x\w+)\]"#),
+    Pattern::new(
+        r#"^\s*Binary file "(?<module>[^"]+)"(?:, at (?<function>[^+\s]*)\+(?<offset>0x\w+))? \[(?<address>0x\w+)\]"#,
+    ),
 ];
 static FAULTHANDLER_OTHERS: [Pattern; 3] = [
     Pattern::new(r"^(?<title>(?:(?<current>Current thread)|Thread|Stack).*?) ?\(most recent call first\)"),
@@ -15,16 +17,22 @@ static FAULTHANDLER_OTHERS: [Pattern; 3] = [
 ];
 static PY_SPY_FRAMES: [Pattern; 2] = [
     Pattern::new(r"^\s+(?<function>\S+) \((?<file>[^()]+\.py|(?<python><)[^>]+>):(?<line>\d+)\)$"),
-    Pattern::new(r"^\s+(?:(?<address>0x\w+)|(?<function>\S.*)) \((?:(?<file>[^():]+):(?<line>\d+)|(?<module>[^()]+))\)$"),
+    Pattern::new(
+        r"^\s+(?:(?<address>0x\w+)|(?<function>\S.*)) \((?:(?<file>[^():]+):(?<line>\d+)|(?<module>[^()]+))\)$",
+    ),
 ];
-static PY_SPY_OTHERS: [Pattern; 1] = [Pattern::new(r#"^(?<title>Thread \w+ \([\w+]+\)(?:: "(?:(?<current>MainThread)|[^"]*)")?)"#)];
-static RECORDER_FRAMES: [Pattern; 1] = [Pattern::new(r"^(?<python>#)\d+ (?<function>\S+) from (?<file>.+):(?<line>\d+)$")];
+static PY_SPY_OTHERS: [Pattern; 1] =
+    [Pattern::new(r#"^(?<title>Thread \w+ \([\w+]+\)(?:: "(?:(?<current>MainThread)|[^"]*)")?)"#)];
+static RECORDER_FRAMES: [Pattern; 1] =
+    [Pattern::new(r"^(?<python>#)\d+ (?<function>\S+) from (?<file>.+):(?<line>\d+)$")];
 
 pub static DUMPS: [Dialect; 4] = [
     // faulthandler, on a fatal signal.
     Dialect {
         triggers: &["Fatal Python error: ", "Windows fatal exception: "],
-        opens: Pattern::new(r"(?<headline>(?:Fatal Python error|Windows fatal exception): (?<signal>.{1,200}?))(?:Fatal Python.*)?$"),
+        opens: Pattern::new(
+            r"(?<headline>(?:Fatal Python error|Windows fatal exception): (?<signal>.{1,200}?))(?:Fatal Python.*)?$",
+        ),
         frames: &FAULTHANDLER_FRAMES,
         others: &FAULTHANDLER_OTHERS,
         fate: Fate::Fatal,
@@ -34,7 +42,9 @@ pub static DUMPS: [Dialect; 4] = [
     // faulthandler, on request or on a timer: the process lives on.
     Dialect {
         triggers: &["most recent call first"],
-        opens: Pattern::new(r"^(?<headline>(?<title>(?:(?<current>Current thread)|Thread|Stack).*?) ?\(most recent call first\))"),
+        opens: Pattern::new(
+            r"^(?<headline>(?<title>(?:(?<current>Current thread)|Thread|Stack).*?) ?\(most recent call first\))",
+        ),
         frames: &FAULTHANDLER_FRAMES,
         others: &FAULTHANDLER_OTHERS,
         fate: Fate::Hint,

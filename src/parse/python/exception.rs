@@ -3,7 +3,8 @@
 use crate::parse::event::Relation;
 use crate::text::{locate, regex};
 
-const ENDINGS: [&str; 9] = ["Error", "Exception", "Interrupt", "Exit", "Group", "Traceback", "Timeout", "Iteration", "Failure"];
+const ENDINGS: [&str; 9] =
+    ["Error", "Exception", "Interrupt", "Exit", "Group", "Traceback", "Timeout", "Iteration", "Failure"];
 
 /// How sure the name at the start of a line is to be an exception's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,19 +27,26 @@ pub fn likeness(text: &str) -> Option<Likeness> {
     }
     let class = name.rsplit('.').next()?;
     let is_from_errors = name.contains(".errors.") || name.contains(".exc.") || name.contains(".exceptions.");
-    if is_from_errors || ENDINGS.iter().any(|ending| class.ends_with(ending)) && !matches!(name, "Error" | "Traceback" | "Timeout" | "Group" | "Iteration" | "Exit" | "Failure") {
+    if is_from_errors
+        || ENDINGS.iter().any(|ending| class.ends_with(ending))
+            && !matches!(name, "Error" | "Traceback" | "Timeout" | "Group" | "Iteration" | "Exit" | "Failure")
+    {
         return Some(Likeness::Exception);
     }
-    let is_camel_case = class.starts_with(char::is_uppercase) && class[1..].contains(char::is_uppercase) && class.contains(char::is_lowercase);
-    let is_qualified = class.len() < name.len() && (class.starts_with(char::is_uppercase) || class.contains("error") || class == "timeout");
+    let is_camel_case = class.starts_with(char::is_uppercase)
+        && class[1..].contains(char::is_uppercase)
+        && class.contains(char::is_lowercase);
+    let is_qualified = class.len() < name.len()
+        && (class.starts_with(char::is_uppercase) || class.contains("error") || class == "timeout");
     (is_camel_case || is_qualified).then_some(Likeness::Class)
 }
 
 /// Where an exception starts in mid-line, after source or another writer's fragment.
 pub fn buried(text: &str) -> Option<usize> {
     locate!(text, "Error").or(locate!(text, "Exception"))?;
-    let found = regex!(r"(?-u)(?:\b[a-z_][\w.]*\.)?[A-Z][A-Za-z]*(?:Error|Exception)\^*:(?: |$)|\bException:(?: |$)").find(text)?;
-    Some(found.start())
+    let found =
+        regex!(r"(?:\b[a-z_][\w.]*\.)?[A-Z][A-Za-z]*(?:Error|Exception)\^*:(?: |$)|\bException:(?: |$)").find(text)?;
+    Some(found.range().start)
 }
 
 /// Removes what other writers mixed into an exception's line: their carets, and their copy of it.
@@ -48,7 +56,9 @@ pub fn unshred(text: &str) -> String {
     let first_end = ["Error", "Exception"].iter().filter_map(|ending| Some(names.find(ending)? + ending.len())).min();
     let name = first_end.map(|end| &names[..end]).filter(|name| names.split(name).all(str::is_empty)).unwrap_or(names);
     let message = message.trim_start_matches([':', ' ']).trim_end();
-    let again = message.find(name).filter(|&start| start > 0 && message.ends_with(name) || message[start + name.len()..].starts_with(':'));
+    let again = message
+        .find(name)
+        .filter(|&start| start > 0 && message.ends_with(name) || message[start + name.len()..].starts_with(':'));
     let message = again.map_or(message, |start| &message[..start]);
     // Two writers' copies of the message may stand end to end.
     let second_copy = message.get(..24).and_then(|start| Some(message[24..].find(start)? + 24));

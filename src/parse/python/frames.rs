@@ -1,6 +1,7 @@
 //! CPython's frames: `File "p", line N, in f`, then source and marker lines.
 
-use crate::model::{Frame, Place};
+use crate::model::{Frame, Place, Stack, StackKind};
+use crate::parse::event::Link;
 use crate::parse::format::Context;
 use crate::text::{indent, leading_number, locate};
 
@@ -38,7 +39,13 @@ impl<'a> FrameLine<'a> {
 }
 
 pub fn python_frame(file: &str, line: Option<u32>, function: Option<&str>, at: Place, context: &mut Context) -> Frame {
-    Frame { file: Some(context.share(file)), line, function: function.map(|name| context.share(name)), at, ..Frame::default() }
+    Frame {
+        file: Some(context.share(file)),
+        line,
+        function: function.map(|name| context.share(name)),
+        at,
+        ..Frame::default()
+    }
 }
 
 /// Gives a frame the source and markers that follow it.
@@ -84,4 +91,12 @@ pub fn is_marker(text: &str) -> bool {
 fn span(markers: &str, code_indent: usize) -> Option<std::ops::Range<u16>> {
     let column = |index: usize| u16::try_from(index.checked_sub(code_indent)?).ok();
     Some(column(markers.find(['^', '~'])?)?..column(markers.rfind(['^', '~'])? + 1)?)
+}
+
+/// The stack that a link's own frames go to.
+pub fn own_stack(link: &mut Link) -> &mut Stack {
+    if link.stacks.is_empty() {
+        link.stacks.push(Stack::new(StackKind::Python, Vec::new()));
+    }
+    &mut link.stacks[0]
 }

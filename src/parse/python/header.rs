@@ -1,15 +1,37 @@
 //! What the words just before a traceback say about it: who printed it, and whether it was fatal.
 
+use super::exception;
 use crate::line::{Level, Line, is_bar, is_talk};
 use crate::model::{Fate, Stack, Time, base_name};
 use crate::text::{contains_any, regex};
 
 /// Printed before tracebacks that the program is known to outlive.
-const SURVIVED: [&str; 6] = ["Exception ignored", "WON'T CONVERT", "--- Logging error ---", "Error in atexit", "Error processing line", "Exception occurred during processing of request"];
+const SURVIVED: [&str; 6] = [
+    "Exception ignored",
+    "WON'T CONVERT",
+    "--- Logging error ---",
+    "Error in atexit",
+    "Error processing line",
+    "Exception occurred during processing of request",
+];
 /// Printed by frameworks that trim their own frames from a fatal traceback.
 const FATAL: [&str; 2] = ["Error executing job with overrides", "Uncaught exception"];
-const TROUBLE: [&str; 14] =
-    ["rror", "ail", "xception", "etry", "alling back", "not available", "kip", "rash", "ould not", "ouldn't", "nable to", "annot", "gnor", "aught"];
+const TROUBLE: [&str; 14] = [
+    "rror",
+    "ail",
+    "xception",
+    "etry",
+    "alling back",
+    "not available",
+    "kip",
+    "rash",
+    "ould not",
+    "ouldn't",
+    "nable to",
+    "annot",
+    "gnor",
+    "aught",
+];
 
 #[derive(Clone, Default)]
 pub struct Announcement {
@@ -46,9 +68,16 @@ impl Announcement {
     }
 
     fn of(text: &str, line: &Line) -> Self {
-        let tells_of_trouble = (line.level >= Some(Level::Error) || contains_any(text, &TROUBLE)) && !text.contains("Warning: ") && !is_talk(text);
-        let names_rank = tells_of_trouble && contains_any(text, &["ank", "ANK", "orker", " r", "TP"]) && !text.contains("DataLoader");
-        let rank = names_rank.then(|| regex!(r"(?-u)\b(?:(?i:rank|worker)[ _=:]{0,2}|r|TP)(\d+)\b").captures(text)?[1].parse().ok()).flatten();
+        let tells_of_trouble = (line.level >= Some(Level::Error) || contains_any(text, &TROUBLE))
+            && !text.contains("Warning: ")
+            && !is_talk(text)
+            && exception::likeness(line.body).is_none();
+        let names_rank = tells_of_trouble
+            && contains_any(text, &["ank", "ANK", "orker", " r", "TP"])
+            && !text.contains("DataLoader");
+        let rank = names_rank
+            .then(|| regex!(r"\b(?:(?i:rank|worker)[ _=:]{0,2}|r|TP)(?<rank>\d+)\b").find(text)?.number("rank"))
+            .flatten();
         Self { fate: None, level: line.level, tells_of_trouble, rank, time: line.time.filter(|_| tells_of_trouble) }
     }
 

@@ -17,7 +17,13 @@ static HEADINGS: [Pattern; 4] = [
 pub fn read(text: &str, stack: &mut Stack, at: Place, context: &mut Context) -> bool {
     let text = text.trim();
     if let Some(found) = HEADINGS.iter().find_map(|heading| heading.find(text)) {
-        let frame = python_frame(found.get("file").unwrap_or_default(), found.number("line"), found.get("function"), at, context);
+        let frame = python_frame(
+            found.get("file").unwrap_or_default(),
+            found.number("line"),
+            found.get("function"),
+            at,
+            context,
+        );
         context.push_frame(stack, frame);
         return true;
     }
@@ -25,5 +31,8 @@ pub fn read(text: &str, stack: &mut Stack, at: Place, context: &mut Context) -> 
     if let Some(((line, code), frame)) = arrowed.zip(stack.frames.last_mut()) {
         (frame.line, frame.code) = (Some(line), Some(context.share(code.trim())));
     }
-    arrowed.is_some() || text.starts_with(|c: char| c.is_ascii_digit()) || text.starts_with("(...)") || text.starts_with("[... skipping")
+    arrowed.is_some()
+        || text.starts_with(|c: char| c.is_ascii_digit())
+        || text.starts_with("(...)")
+        || text.starts_with("[... skipping")
 }

@@ -17,7 +17,11 @@ impl Margin {
         let digits = |bytes: &[u8]| bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
         let (mut margin, mut rest) = (self.0.as_bytes(), text.as_bytes());
         while let Some(byte) = margin.first() {
-            let lengths = if byte.is_ascii_digit() { (digits(margin), digits(rest)) } else { (1, usize::from(rest.first() == Some(byte))) };
+            let lengths = if byte.is_ascii_digit() {
+                (digits(margin), digits(rest))
+            } else {
+                (1, usize::from(rest.first() == Some(byte)))
+            };
             if lengths.1 == 0 {
                 return None;
             }

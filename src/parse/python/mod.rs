@@ -8,6 +8,7 @@ mod ipython;
 mod margin;
 mod pytest;
 mod rich;
+mod shredded;
 mod traceback;
 
 pub use dumps::DUMPS;
@@ -24,7 +25,15 @@ pub const TRACEBACK: Format = Format {
 
 /// An exception's line with no traceback above it.
 pub const BARE_EXCEPTION: Format = Format {
-    triggers: &["Error: ", "Exception", "KeyboardInterrupt", "RemoteTraceback", ".errors.", "_dynamo.exc.", "SystemExit"],
+    triggers: &[
+        "Error: ",
+        "Exception",
+        "KeyboardInterrupt",
+        "RemoteTraceback",
+        ".errors.",
+        "_dynamo.exc.",
+        "SystemExit",
+    ],
     opener: Opener::Code(open_bare),
 };
 

@@ -1,9 +1,10 @@
 //! One failed test in pytest's report.
 
 use super::exception;
+use super::frames::own_stack;
 use super::frames::{FrameLine, is_marker, python_frame};
 use crate::line::Line;
-use crate::model::{Fate, Frame, Stack, StackKind};
+use crate::model::{Fate, Frame};
 use crate::parse::event::{Link, Sighting};
 use crate::parse::format::{Block, Context, Format, Opened, Opener, Step};
 use crate::pattern::Pattern;
@@ -17,7 +18,12 @@ fn open(line: &Line, _: &mut Context) -> Opened {
     if !TITLE.is_match(line.text.trim()) {
         return Opened::No;
     }
-    Opened::Block(Box::new(Test { sighting: Sighting::new(line, "", Fate::Uncaught), function: None, marked: None, awaits_source: false }))
+    Opened::Block(Box::new(Test {
+        sighting: Sighting::new(line, "", Fate::Uncaught),
+        function: None,
+        marked: None,
+        awaits_source: false,
+    }))
 }
 
 #[derive(Clone)]
@@ -31,11 +37,7 @@ struct Test {
 
 impl Test {
     fn push(&mut self, frame: Frame, context: &mut Context) {
-        let link = self.sighting.last_link();
-        if link.stacks.is_empty() {
-            link.stacks.push(Stack::new(StackKind::Python, Vec::new()));
-        }
-        context.push_frame(&mut link.stacks[0], frame);
+        context.push_frame(own_stack(self.sighting.last_link()), frame);
     }
 
     fn read_error(&mut self, text: &str, line: &Line, context: &mut Context) {
@@ -63,7 +65,8 @@ impl Block for Test {
         } else if let Some(found) = LOCATION.find(text) {
             let (function, marked) = (self.function.take(), self.marked.take());
             let name = found.get("function").or(function.as_deref());
-            let mut frame = python_frame(found.get("file").unwrap_or_default(), found.number("line"), name, line.at, context);
+            let mut frame =
+                python_frame(found.get("file").unwrap_or_default(), found.number("line"), name, line.at, context);
             self.awaits_source = found.get("function").is_some();
             frame.code = marked.filter(|_| !self.awaits_source).map(|code| context.share(&code));
             self.push(frame, context);

@@ -19,10 +19,13 @@ impl RichBox {
     /// Returns whether the line was part of the box.
     pub fn read(&mut self, text: &str, stack: &mut Stack, at: Place, context: &mut Context) -> bool {
         let text = text.trim();
-        let Some(inner) = text.strip_prefix(['│', '|']).or(text.starts_with(['╰', '└']).then_some("")) else { return false };
+        let Some(inner) = text.strip_prefix(['│', '|']).or(text.starts_with(['╰', '└']).then_some("")) else {
+            return false;
+        };
         let inner = inner.trim_end_matches(['│', '|']);
         let content = inner.trim();
-        let is_heading = !content.is_empty() && !inner.starts_with("  ") && !content.starts_with(['❱', '>', '╭', '│', '╰']);
+        let is_heading =
+            !content.is_empty() && !inner.starts_with("  ") && !content.starts_with(['❱', '>', '╭', '│', '╰']);
         if is_heading && self.heading.len() < 4096 {
             if self.heading.is_empty() {
                 self.heading_at = at;
@@ -31,7 +34,13 @@ impl RichBox {
             return true;
         }
         if let Some(found) = HEADING.find(&self.heading) {
-            let frame = python_frame(found.get("file").unwrap_or_default(), found.number("line"), found.get("function"), self.heading_at, context);
+            let frame = python_frame(
+                found.get("file").unwrap_or_default(),
+                found.number("line"),
+                found.get("function"),
+                self.heading_at,
+                context,
+            );
             context.push_frame(stack, frame);
         }
         self.heading.clear();

@@ -1,20 +1,24 @@
 //! One traceback, with everything chained to it or quoted inside it.
 
 use super::exception::{self, Likeness};
+use super::frames::own_stack;
 use super::frames::{FrameLine, SourceReader, is_marker};
 use super::header::Announcement;
 use super::ipython;
 use super::margin::Margin;
 use super::rich::RichBox;
+use super::shredded::Shreds;
 use crate::line::{Level, Line, is_bar, traceback_header};
-use crate::model::{Fate, Stack, StackKind};
+use crate::model::{Fate, StackKind};
 use crate::parse::event::{Link, RankBasis, Relation, Sighting};
 use crate::parse::format::{Block, Context, Step};
 use crate::parse::native::C10Stacks;
 use crate::parse::{nccl, signal};
-use crate::text::{contains_any, indent, locate, number_after};
+use crate::text::{contains_any, indent, locate, number_after, starts_with_any};
 
 const CUDNN_SCRIPT: &str = "You can try to repro this exception";
+/// Words with which a message goes on to quote another traceback.
+const QUOTING: [&str; 5] = ["following error", "raceback", "raised", "Original", "aused by"];
 const ANOMALY: &str = "Traceback of forward call that caused the error";
 /// A message has no terminator, so it is given this many unindented lines of untagged text.
 const LOOSE_LINES: u32 = 10;
@@ -33,6 +37,8 @@ pub struct Traceback {
     /// A line that made no sense, and may be the first half of one that a launcher cut.
     fragment: String,
     native: C10Stacks,
+    /// Set once a second header shows that other writers are printing over this one.
+    shreds: Option<Shreds>,
 }
 
 #[derive(Clone)]
@@ -64,6 +70,7 @@ impl Traceback {
             frame_indent: 0,
             fragment: String::new(),
             native: C10Stacks::default(),
+            shreds: None,
         }
     }
 
@@ -82,7 +89,8 @@ impl Traceback {
             return Some(Self::new(line, &text[start..], Fate::Hint, frames));
         }
         if text.trim_start().starts_with(CUDNN_SCRIPT) {
-            let mut traceback = Self::new(line, "cuDNN error (the log lacks its first line)", Fate::Uncaught, State::Message(Some(0)));
+            let mut traceback =
+                Self::new(line, "cuDNN error (the log lacks its first line)", Fate::Uncaught, State::Message(Some(0)));
             traceback.add_detail(text);
             return Some(traceback);
         }
@@ -110,13 +118,6 @@ impl Traceback {
         Some(Self::new(line, text, fate, State::Message(Some(LOOSE_LINES))))
     }
 
-    fn stack(link: &mut Link) -> &mut Stack {
-        if link.stacks.is_empty() {
-            link.stacks.push(Stack::new(StackKind::Python, Vec::new()));
-        }
-        &mut link.stacks[0]
-    }
-
     fn start_link(&mut self, relation: Relation, renderer: Renderer, line: &Line, context: &mut Context) -> Step {
         self.native.move_into(self.sighting.last_link(), context);
         context.push_link(&mut self.sighting, Link { relation, at: line.at, ..Link::default() });
@@ -125,7 +126,7 @@ impl Traceback {
     }
 
     fn set_exception(&mut self, text: &str, line: &Line) -> Step {
-        let mut headline = if self.sighting.copies > 1 { exception::unshred(text) } else { text.trim_start().to_owned() };
+        let mut headline = text.trim_start().to_owned();
         // Rich wraps a long message at a space, which it leaves at the end of the line.
         if !matches!(self.state, State::Frames(Renderer::Rich(_))) {
             headline.truncate(headline.trim_end().len());
@@ -140,7 +141,7 @@ impl Traceback {
 
     fn read_frames(&mut self, text: &str, line: &Line, context: &mut Context) -> Step {
         let State::Frames(renderer) = &mut self.state else { return Step::Passed };
-        let stack = Self::stack(self.sighting.last_link());
+        let stack = own_stack(self.sighting.last_link());
         let is_frames = match renderer {
             Renderer::CPython(_) => return self.read_cpython(text, line, context),
             Renderer::IPython => ipython::read(text, stack, line.at, context),
@@ -158,52 +159,52 @@ impl Traceback {
         if let Some(found) = FrameLine::read(text) {
             return self.add_frame(&found, line, context);
         }
-        let depth = indent(text);
-        if self.sighting.fate == Fate::Hint && text.trim_start().starts_with("(Triggered internally") {
+        let is_anomaly = self.sighting.fate == Fate::Hint;
+        if is_anomaly && text.trim_start().starts_with("(Triggered internally") {
             return Step::Last;
         }
-        if (depth == 0 || depth < self.frame_indent) && let Some(step) = self.read_unindented(text, line, context) {
+        if !line.writer.hooked && traceback_header(text).is_some() && self.has_header && !is_anomaly {
+            self.sighting.copies += 1;
+            self.shreds = Some(Shreds::default());
+            self.state = State::Message(Some(LOOSE_LINES));
+            return Step::Taken;
+        }
+        let depth = indent(text);
+        if (depth == 0 || depth < self.frame_indent)
+            && let Some(step) = self.read_unindented(text, line, context)
+        {
             return step;
         }
-        let is_shredded = self.sighting.copies > 1;
-        if is_shredded && let Some(start) = exception::buried(text).filter(|&start| !text[..start].contains("except ")) {
-            return self.set_exception(&text[start..], line);
+        let is_foreign = depth == 0 && ((line.is_logged() && self.margin.is_none()) || is_bar(text));
+        let is_dedented = self.frame_indent == 0 && !is_foreign;
+        self.fragment.clear();
+        if depth == 0 || text.len() < 16 {
+            self.fragment.push_str(text);
         }
-        let frame = Self::stack(self.sighting.last_link()).frames.last_mut();
-        let is_foreign = (line.is_logged() && self.margin.is_none()) || is_bar(text);
-        match (frame, &mut self.state) {
-            (Some(frame), State::Frames(Renderer::CPython(reader))) if depth > 0 || (!is_foreign && (self.frame_indent == 0 || is_shredded) && (frame.code.is_none() || is_marker(text))) => {
-                // Among shredded copies, no source line is known to belong to the frame above it.
-                if !is_shredded {
-                    reader.read(text, frame, context);
-                }
-                if text.len() < 16 { text.clone_into(&mut self.fragment) } else { self.fragment.clear() }
+        match (own_stack(self.sighting.last_link()).frames.last_mut(), &mut self.state) {
+            (Some(frame), State::Frames(Renderer::CPython(reader)))
+                if depth > 0 || (is_dedented && (frame.code.is_none() || is_marker(text))) =>
+            {
+                reader.read(text, frame, context);
                 Step::Taken
             }
-            _ => {
-                text.clone_into(&mut self.fragment);
-                if is_shredded && !is_foreign && depth > 0 { Step::Taken } else { Step::Passed }
-            }
+            _ => Step::Passed,
         }
     }
 
-    /// Where frames are due, an unindented line is the exception, another header, or half of either.
+    /// Where frames are due, an unindented line is the exception, another header, or half of a frame.
     fn read_unindented(&mut self, text: &str, line: &Line, context: &mut Context) -> Option<Step> {
         if traceback_header(text).is_some() {
-            if line.writer.rank.is_some() || self.sighting.fate == Fate::Hint || !self.has_header {
-                return Some(Step::Ended);
-            }
-            self.sighting.copies += 1;
-            return Some(Step::Taken);
+            return Some(Step::Ended);
         }
-        let needed = if self.has_header && self.sighting.copies == 1 { Likeness::Class } else { Likeness::Exception };
+        let needed = if self.has_header { Likeness::Class } else { Likeness::Exception };
         if self.sighting.fate != Fate::Hint && exception::likeness(text.trim_start()) >= Some(needed) {
             return Some(self.set_exception(text, line));
         }
         let mended = std::mem::take(&mut self.fragment) + text;
         let found = FrameLine::read(&mended)?;
         // The first half was mistaken for source.
-        if let Some(frame) = Self::stack(self.sighting.last_link()).frames.last_mut() {
+        if let Some(frame) = own_stack(self.sighting.last_link()).frames.last_mut() {
             frame.code.take_if(|code| mended.trim_start().starts_with(&**code));
         }
         Some(self.add_frame(&found, line, context))
@@ -211,16 +212,10 @@ impl Traceback {
 
     fn add_frame(&mut self, found: &FrameLine, line: &Line, context: &mut Context) -> Step {
         let mut frame = found.frame(line.at, context);
-        let (source, error) = found.trailing.split_at(exception::buried(found.trailing).unwrap_or(found.trailing.len()));
-        let is_shredded = self.sighting.copies > 1;
-        if !source.is_empty() && !is_shredded {
-            frame.code = Some(context.share(source.trim_end()));
-        }
-        let stack = Self::stack(self.sighting.last_link());
-        // Shredded copies repeat each frame, and the first to print it is the furthest on.
-        if !is_shredded || !stack.frames.iter().any(|known| known.same_call(&frame)) {
-            context.push_frame(stack, frame);
-        }
+        let (source, error) =
+            found.trailing.split_at(exception::buried(found.trailing).unwrap_or(found.trailing.len()));
+        frame.code = (!source.is_empty()).then(|| context.share(source.trim_end()));
+        context.push_frame(own_stack(self.sighting.last_link()), frame);
         self.frame_indent = found.start.min(indent(line.text).max(2));
         self.fragment.clear();
         if error.is_empty() || self.sighting.fate == Fate::Hint { Step::Taken } else { self.set_exception(error, line) }
@@ -235,8 +230,11 @@ impl Traceback {
         let link = self.sighting.last_link();
         let last = link.details.lines().next_back().unwrap_or(&link.headline);
         if let Some(start) = traceback_header(text) {
-            let announced = last.ends_with([':', '"']) && !last.starts_with("Exception") || last == "Exception:";
-            let is_quoted = text[..start].ends_with("Original ") || text[start..].starts_with("Traceback of") || (is_open && announced);
+            let is_headline = link.details.is_empty() && last.ends_with(':');
+            let announced = is_headline || last == r#"""""# || (last.ends_with(':') && contains_any(last, &QUOTING));
+            let is_quoted = text[..start].ends_with("Original ")
+                || text[start..].starts_with("Traceback of")
+                || (is_open && announced);
             if !is_quoted {
                 return Step::Ended;
             }
@@ -250,12 +248,23 @@ impl Traceback {
             self.start_link(Relation::Inside, Renderer::CPython(SourceReader::default()), line, context);
             return self.read_cpython(text, line, context);
         }
+        if trimmed.starts_with(CUDNN_SCRIPT) || trimmed == "from user code:" {
+            self.add_detail(trimmed);
+            return Step::Taken;
+        }
         if !is_open {
             return Step::Passed;
         }
-        if link.details.is_empty() && (link.headline.ends_with(' ') || (text.starts_with(": ") && !link.headline.contains(':'))) {
+        // A note may quote another exception's line.
+        let last_is_cue = last.ends_with(':') && !link.details.is_empty();
+        if link.details.is_empty()
+            && (link.headline.ends_with(' ') || (text.starts_with(": ") && !link.headline.contains(':')))
+        {
             link.headline.push_str(text);
-        } else if line.writer.hooked || trimmed.starts_with("-- Process ") {
+        } else if line.writer.hooked
+            || starts_with_any(trimmed, &["-- Process ", "nccl", "Last error:"])
+            || (last_is_cue && !line.is_logged() && exception::likeness(trimmed).is_some())
+        {
             if !self.native.read(trimmed, line.at, context) {
                 self.add_detail(text);
             }
@@ -277,7 +286,9 @@ impl Traceback {
 
     /// The line without the logger's margin and the group's gutter, unless it lacks the margin.
     fn own_text<'a>(&mut self, line: &Line<'a>) -> Option<&'a str> {
-        if self.lead.is_some() && let Some(found) = FrameLine::read(line.text) {
+        if self.lead.is_some()
+            && let Some(found) = FrameLine::read(line.text)
+        {
             let before = line.text[..found.start].trim_end();
             let before = if self.in_group { before.trim_end_matches('|') } else { before };
             let lead = self.lead.take().unwrap_or_default();
@@ -299,10 +310,21 @@ impl Traceback {
             signal::annotate_exception(&mut link.headline);
             link.stacks.retain(|stack| !stack.frames.is_empty());
             let is_cut = link.headline.is_empty() && link.relation != Relation::Inside;
-            link.stacks.iter_mut().for_each(|stack| stack.partial |= is_cut || self.sighting.copies > 1);
+            for stack in link.stacks.iter_mut().filter(|_| is_cut || self.shreds.is_some()) {
+                stack.partial = true;
+                stack
+                    .frames
+                    .iter_mut()
+                    .filter(|_| self.shreds.is_some())
+                    .for_each(|frame| (frame.code, frame.span) = (None, None));
+            }
             match links.last_mut() {
                 // Frames that a message quotes without an exception, such as dynamo's, beat the outer ones.
-                Some(outer) if link.headline.is_empty() && link.relation == Relation::Inside => drop(outer.stacks.splice(0..0, link.stacks)),
+                Some(outer) if link.headline.is_empty() && link.relation == Relation::Inside => {
+                    let place = if outer.details.contains("invoked at") { outer.stacks.len() } else { 0 };
+                    outer.stacks.splice(place..place, link.stacks);
+                }
+                Some(_) if link.headline.is_empty() && link.stacks.is_empty() => {}
                 _ => links.push(link),
             }
         }
@@ -312,7 +334,8 @@ impl Traceback {
             sighting.fate = Fate::Hint;
         } else if sighting.fate == Fate::Uncaught {
             let own_stack = outer.stacks.iter().rfind(|stack| stack.kind == StackKind::Python);
-            sighting.fate = self.announcement.fate(own_stack, self.has_header, self.margin.and_then(|(_, level)| level));
+            sighting.fate =
+                self.announcement.fate(own_stack, self.has_header, self.margin.and_then(|(_, level)| level));
         }
         sighting.offer_rank(RankBasis::Global, self.announcement.rank);
         if sighting.ranks.as_ref().is_none_or(|(basis, _)| *basis > RankBasis::Local) {
@@ -348,6 +371,14 @@ impl Block for Traceback {
             }
             return Step::Taken;
         }
+        if let Some(shreds) = &mut self.shreds {
+            let is_open = matches!(self.state, State::Message(Some(_)));
+            let step = shreds.read(text, is_open, line, &mut self.sighting, context);
+            if step == Step::Taken {
+                self.state = State::Message(Some(LOOSE_LINES));
+            }
+            return step;
+        }
         match self.state {
             State::Frames(_) => self.read_frames(text, line, context),
             State::Message(room) => self.read_message(text, room.is_some(), line, context),
@@ -369,7 +400,9 @@ impl Block for Traceback {
     fn leftover(&mut self, line: &Line, is_plain: bool) -> bool {
         let State::Message(Some(room)) = self.state else { return false };
         let text = self.own_text(line).filter(|_| is_plain && (self.margin.is_some() || !line.is_logged()));
-        let Some((text, room)) = text.and_then(|text| Some((text, room.checked_sub(u32::from(!text.starts_with([' ', '\t'])))?))) else {
+        let Some((text, room)) =
+            text.and_then(|text| Some((text, room.checked_sub(u32::from(!text.starts_with([' ', '\t'])))?)))
+        else {
             self.state = State::Message(None);
             return false;
         };

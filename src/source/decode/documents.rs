@@ -70,7 +70,10 @@ pub fn is_document(sample: &[u8]) -> bool {
     let head = String::from_utf8_lossy(&sample[..sample.len().min(400)]);
     let head = head.trim_start();
     let is_error_file = head.starts_with("{\"message\": ") && !sample.trim_ascii_end().contains(&b'\n');
-    let has_keys = contains_any(head, &["\"cells\":", "\"nbformat\":", "\"metadata\": {", "stream_name", "\"logNullable\"", "\"py_callstack\""]);
+    let has_keys = contains_any(
+        head,
+        &["\"cells\":", "\"nbformat\":", "\"metadata\": {", "stream_name", "\"logNullable\"", "\"py_callstack\""],
+    );
     (head.starts_with('{') || head.starts_with("[{") || head.starts_with("[\n")) && (has_keys || is_error_file)
 }
 
@@ -81,7 +84,9 @@ pub fn read(mut input: impl Read + Send + 'static, name: &str, bus: &Bus) -> Res
     let cause = match text_of(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json)) {
         Ok(Some(text)) => return Ok(Box::new(Cursor::new(text))),
         Ok(None) => None,
-        Err(_) if json.len() as u64 == DOCUMENT_BYTES => Some(format!("is a JSON document of more than {}", byte_size(DOCUMENT_BYTES as f64))),
+        Err(_) if json.len() as u64 == DOCUMENT_BYTES => {
+            Some(format!("is a JSON document of more than {}", byte_size(DOCUMENT_BYTES as f64)))
+        }
         Err(error) => Some(format!("is not whole JSON ({error})")),
     };
     cause.into_iter().for_each(|cause| bus.notice(format!("{name} {cause}: it was read as plain text")));
@@ -92,7 +97,8 @@ fn text_of(json: &[u8]) -> serde_json::Result<Option<Vec<u8>>> {
     let (mut text, mut streams) = (Vec::new(), Streams::default());
     if json.trim_ascii_start().starts_with(b"[") {
         // A running kernel's log lacks its closing bracket.
-        let records: Vec<KaggleRecord> = serde_json::from_slice(json).or_else(|_| serde_json::from_slice(&[json, b"]"].concat()))?;
+        let records: Vec<KaggleRecord> =
+            serde_json::from_slice(json).or_else(|_| serde_json::from_slice(&[json, b"]"].concat()))?;
         records.iter().for_each(|record| streams.add(&record.stream_name, "", record.data.as_bytes(), &mut text));
         streams.flush(&mut text);
         return Ok(Some(text));
@@ -115,7 +121,11 @@ fn text_of(json: &[u8]) -> serde_json::Result<Option<Vec<u8>>> {
                 None if output.ename.is_empty() && output.traceback.is_empty() => {}
                 None => {
                     streams.flush(&mut text);
-                    let lines = if output.traceback.is_empty() { format!("{}: {}", output.ename, output.evalue) } else { output.traceback.join("\n") };
+                    let lines = if output.traceback.is_empty() {
+                        format!("{}: {}", output.ename, output.evalue)
+                    } else {
+                        output.traceback.join("\n")
+                    };
                     text.extend(lines.bytes().chain([b'\n']));
                 }
             }

@@ -77,7 +77,9 @@ pub fn sniff(sample: &[u8]) -> Result<Option<Layer>> {
         bail!("this is a binary file, not a log");
     }
     let text = sample.strip_prefix("\u{feff}".as_bytes()).unwrap_or(sample);
-    Ok(records::sniff(text).or_else(|| documents::is_document(text).then_some(Layer::Document)).or_else(|| wrapped::width(text).map(Layer::Wrapped)))
+    Ok(records::sniff(text)
+        .or_else(|| documents::is_document(text).then_some(Layer::Document))
+        .or_else(|| wrapped::width(text).map(Layer::Wrapped)))
 }
 
 pub fn decoded(mut reader: Reader, name: &str, bus: &Arc<Bus>) -> Result<Reader> {
@@ -91,7 +93,10 @@ pub fn decoded(mut reader: Reader, name: &str, bus: &Arc<Bus>) -> Result<Reader>
         if peeled.last().is_some_and(is_archive) {
             reader.by_ref().take((SAMPLE - first) as u64).read_to_end(&mut sample)?;
         }
-        let layer = sniff(&sample)?.filter(|layer| is_archive(layer) || !peeled.iter().any(|done| std::mem::discriminant(done) == std::mem::discriminant(layer)));
+        let layer = sniff(&sample)?.filter(|layer| {
+            is_archive(layer)
+                || !peeled.iter().any(|done| std::mem::discriminant(done) == std::mem::discriminant(layer))
+        });
         reader = Box::new(Cursor::new(sample).chain(reader));
         let Some(layer) = layer else { return Ok(reader) };
         if peeled.len() == MOST_LAYERS {
@@ -104,7 +109,9 @@ pub fn decoded(mut reader: Reader, name: &str, bus: &Arc<Bus>) -> Result<Reader>
 
 fn peel(layer: Layer, reader: Reader, name: &str, bus: &Arc<Bus>) -> Result<Reader> {
     let buffered = BufReader::with_capacity(SAMPLE, reader);
-    let salvaged = |inner: Reader| Box::new(Salvage { inner, given: 0, is_over: false, name: name.to_owned(), bus: bus.clone() }) as Reader;
+    let salvaged = |inner: Reader| {
+        Box::new(Salvage { inner, given: 0, is_over: false, name: name.to_owned(), bus: bus.clone() }) as Reader
+    };
     Ok(match layer {
         Layer::Gzip => salvaged(Box::new(flate2::bufread::MultiGzDecoder::new(buffered))),
         Layer::Zstd => salvaged(Box::new(zstd::Decoder::with_buffer(buffered)?)),

@@ -19,7 +19,10 @@ pub fn sniff(sample: &[u8]) -> Option<Layer> {
     }
     // One long line of redrawn progress is no file of carriage returns.
     let lines = || sample.split(|&byte| byte == b'\r').take(200).map(String::from_utf8_lossy);
-    let is_text = || lines().filter(|line| !line.is_empty() && !is_bar(line) && crate::line::read_progress(line).is_none()).count() > 2;
+    let is_text = || {
+        lines().filter(|line| !line.is_empty() && !is_bar(line) && crate::line::read_progress(line).is_none()).count()
+            > 2
+    };
     (memchr::memchr(b'\n', sample).is_none() && is_text()).then_some(Layer::CarriageReturns)
 }
 
@@ -98,7 +101,8 @@ pub fn docker() -> impl FnMut(&[u8], &mut Vec<u8>) + Send {
         time: String,
     }
     let mut streams = Streams::default();
-    move |line, output| match serde_json::from_slice::<Record>(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)) {
+    move |line, output| match serde_json::from_slice::<Record>(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line))
+    {
         Ok(record) => streams.add(&record.stream, &record.time, record.log.as_bytes(), output),
         Err(_) if line.is_empty() => streams.flush(output),
         Err(_) => output.extend_from_slice(line),

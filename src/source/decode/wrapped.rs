@@ -21,7 +21,9 @@ pub fn width(sample: &[u8]) -> Option<usize> {
     // A capture has no line longer than the terminal, and a frame that stops short at just that length.
     memchr::memmem::find(sample, b"  File \"")?;
     let text = String::from_utf8_lossy(sample);
-    let is_cut_frame = |line: &&str| locate!(line, "  File \"").is_some() && !line.contains(", in ") && !line.ends_with(|c: char| c.is_ascii_digit());
+    let is_cut_frame = |line: &&str| {
+        locate!(line, "  File \"").is_some() && !line.contains(", in ") && !line.ends_with(|c: char| c.is_ascii_digit())
+    };
     let cut = text.lines().filter(is_cut_frame).map(|line| line.chars().count()).max()?;
     let (width, count) = lengths(&text).pop_last()?;
     (width == cut && width >= 40 && count >= 2).then_some(width)
@@ -36,8 +38,11 @@ pub fn joiner(width: usize) -> impl FnMut(&[u8], &mut Vec<u8>) + Send {
         let text = text.trim_end_matches(['\r', '\n']);
         if let Some((length, ends_in_space, is_cut_frame)) = previous.take() {
             let first_word = text.split(' ').next().map_or(0, |word| word.chars().count());
-            let was_cut = length == width || (ends_in_space && length < width && length + first_word > width && length * 2 > width);
-            let starts_anew = line.is_empty() || starts_with_any(text, &["  File \"", "Traceback (", "[rank", "frame #"]) || text.starts_with("    ") && !is_cut_frame && length == width && !ends_in_space && width > 40;
+            let was_cut = length == width
+                || (ends_in_space && length < width && length + first_word > width && length * 2 > width);
+            let starts_anew = line.is_empty()
+                || starts_with_any(text, &["  File \"", "Traceback (", "[rank", "frame #"])
+                || text.starts_with("    ") && !is_cut_frame && length == width && !ends_in_space && width > 40;
             if is_cut_frame && length + 1 == width && !starts_anew {
                 output.push(b' ');
             } else if !was_cut || starts_anew {

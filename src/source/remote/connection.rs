@@ -40,14 +40,22 @@ impl Connection {
             // BatchMode doesn't reach a jump host's ssh, but with no terminal that can't prompt either.
             command.env("SSH_ASKPASS_REQUIRE", "never");
             // SAFETY: setsid is async-signal-safe.
-            unsafe { command.pre_exec(|| if libc::setsid() < 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) }) };
+            unsafe {
+                command.pre_exec(|| if libc::setsid() < 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) })
+            };
         }
         let errors = tempfile::tempfile().context("can't create a temporary file")?;
-        command.args(["--", &host.replace(['[', ']'], ""), "sh"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?);
-        let marker = format!("crashdive-{:016x}{:016x}", RandomState::new().hash_one(0), RandomState::new().hash_one(1));
+        command
+            .args(["--", &host.replace(['[', ']'], ""), "sh"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(errors.try_clone()?);
+        let marker =
+            format!("crashdive-{:016x}{:016x}", RandomState::new().hash_one(0), RandomState::new().hash_one(1));
         let mut connection = Self { ssh: command.spawn().context("can't run ssh")?, errors, marker };
         // The first answer also takes whatever the login scripts print.
-        connection.run("LC_ALL=C; export LC_ALL; if command -v gzip; then pack() { gzip -1; }; else pack() { cat; }; fi")?;
+        connection
+            .run("LC_ALL=C; export LC_ALL; if command -v gzip; then pack() { gzip -1; }; else pack() { cat; }; fi")?;
         Ok(connection)
     }
 
@@ -60,7 +68,13 @@ impl Connection {
         self.ssh.stdin.as_mut()?.write_all(request.as_bytes()).ok()?;
         let (mut answer, mut buffer) = (Vec::new(), vec![0; 64 << 10]);
         while !answer.ends_with(self.marker.as_bytes()) {
-            let read = self.ssh.stdout.as_mut()?.read(&mut buffer).ok().filter(|&read| read > 0 && answer.len() < LONGEST_ANSWER)?;
+            let read = self
+                .ssh
+                .stdout
+                .as_mut()?
+                .read(&mut buffer)
+                .ok()
+                .filter(|&read| read > 0 && answer.len() < LONGEST_ANSWER)?;
             answer.extend_from_slice(&buffer[..read]);
         }
         answer.truncate(answer.len() - self.marker.len());
@@ -76,7 +90,10 @@ impl Connection {
         let length = self.errors.metadata().map_or(0, |metadata| metadata.len());
         let read = self.errors.read_at(&mut last, length.saturating_sub(2048)).unwrap_or(0);
         let text = String::from_utf8_lossy(&last[..read]);
-        let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("Warning: Permanently added"));
+        let mut lines = text
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty() && !line.starts_with("Warning: Permanently added"));
         anyhow!("{}", lines.next_back().unwrap_or("the connection closed"))
     }
 }

@@ -39,13 +39,21 @@ impl std::error::Error for NotFound {}
 
 /// Splits `host:path` as scp does: a slash before the first colon makes it a local path.
 pub fn split(source: &str) -> Option<(&str, &str)> {
-    let (host, path) = source.split_once("]:").map_or(source.split_once(':'), |(host, path)| Some((&source[..=host.len()], path)))?;
+    let (host, path) =
+        source.split_once("]:").map_or(source.split_once(':'), |(host, path)| Some((&source[..=host.len()], path)))?;
     (!host.is_empty() && !host.contains('/')).then_some((host, path))
 }
 
 /// A path that no tool takes for an option. The shell starts in the home folder.
 pub fn plain_path(path: &str) -> String {
-    if path.starts_with('/') { path.to_owned() } else { format!("./{}", path.strip_prefix("~/").or(path.strip_prefix("./")).unwrap_or(if path == "~" { "" } else { path })) }
+    if path.starts_with('/') {
+        path.to_owned()
+    } else {
+        format!(
+            "./{}",
+            path.strip_prefix("~/").or(path.strip_prefix("./")).unwrap_or(if path == "~" { "" } else { path })
+        )
+    }
 }
 
 /// Quotes all of a path but its wildcards.
@@ -67,7 +75,10 @@ impl Host {
         if name.starts_with('-') || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-._@%[]:+".contains(c)) {
             bail!("no such file, and `{name}` is not a host name");
         }
-        let host = Arc::new(Self { name: name.to_owned(), link: Mutex::new(Link::Up(Connection::open(name, Prompts::Allowed)?)) });
+        let host = Arc::new(Self {
+            name: name.to_owned(),
+            link: Mutex::new(Link::Up(Connection::open(name, Prompts::Allowed)?)),
+        });
         known.push(host.clone());
         Ok(host)
     }
@@ -113,7 +124,8 @@ if [ -e "$1" ]; then echo found; QUOTING_STYLE=literal find -L "$@" -name '.?*' 
 
     /// A source file's text, if it is a regular file of a sane size.
     pub fn fetch(&self, path: &str) -> Option<Vec<u8>> {
-        let chunk = reader::request(self, &plain_path(path), reader::From::Start(0), limits::SOURCE_FILE_BYTES).ok()??;
+        let chunk =
+            reader::request(self, &plain_path(path), reader::From::Start(0), limits::SOURCE_FILE_BYTES).ok()??;
         (chunk.size <= limits::SOURCE_FILE_BYTES).then_some(chunk.bytes)
     }
 }

@@ -43,7 +43,10 @@ if [ $n -gt 0 ]; then tail -c +$(({start} + 1)) "$f" | head -c $n | {{ printf .;
     let answer = host.run(&script)?;
     let Some(header_end) = memchr::memchr(b'\n', &answer) else { return Ok(None) };
     let header = String::from_utf8_lossy(&answer[..header_end]);
-    let (inode, size) = header.split_once(' ').and_then(|(inode, size)| Some((inode.to_owned(), size.parse().ok()?))).context("the host's `ls` gave no size")?;
+    let (inode, size) = header
+        .split_once(' ')
+        .and_then(|(inode, size)| Some((inode.to_owned(), size.parse().ok()?)))
+        .context("the host's `ls` gave no size")?;
     // The leading dot tells a host without gzip from a log that is itself gzipped.
     let (mut packed, mut bytes) = (&answer[header_end + 1..], Vec::new());
     if packed.starts_with(b"\x1f\x8b") {
@@ -58,8 +61,20 @@ if [ $n -gt 0 ]; then tail -c +$(({start} + 1)) "$f" | head -c $n | {{ printf .;
 pub fn open(host: &Arc<Host>, path: &str, mut label: LogLabel, options: &Options) -> Log {
     let (text, path) = (Arc::new(Text::default()), plain_path(path));
     label.host = label.host.or_else(|| host.name.rsplit('@').next().map(str::to_owned));
-    let reader = RemoteReader { host: host.clone(), path: path.clone(), text: text.clone(), options: options.clone(), position: 0, last: None, unread: Cursor::default() };
-    let feed = RemoteFeed { stream: Stream::new(text.clone(), options, move || Ok(Box::new(reader))), host: host.clone(), path };
+    let reader = RemoteReader {
+        host: host.clone(),
+        path: path.clone(),
+        text: text.clone(),
+        options: options.clone(),
+        position: 0,
+        last: None,
+        unread: Cursor::default(),
+    };
+    let feed = RemoteFeed {
+        stream: Stream::new(text.clone(), options, move || Ok(Box::new(reader))),
+        host: host.clone(),
+        path,
+    };
     Log { host: Some(host.clone()), ..Log::new(label, text, feed, options) }
 }
 
@@ -106,10 +121,14 @@ impl RemoteReader {
                 Ok(None) if !follow => bail!("not a readable file"),
                 Ok(None) => failures = 0,
                 Ok(Some(chunk)) => {
-                    let was_replaced = self.last.as_ref().is_some_and(|(inode, _)| *inode != chunk.inode) || chunk.size < self.position;
+                    let was_replaced = self.last.as_ref().is_some_and(|(inode, _)| *inode != chunk.inode)
+                        || chunk.size < self.position;
                     self.last = Some((chunk.inode, chunk.size));
                     if was_replaced {
-                        bus.notice(format!("{}:{} was replaced or truncated: reading it from its start", self.host.name, self.path));
+                        bus.notice(format!(
+                            "{}:{} was replaced or truncated: reading it from its start",
+                            self.host.name, self.path
+                        ));
                         self.position = 0;
                         return Ok(b"\n".to_vec());
                     }

@@ -32,18 +32,35 @@ pub fn items(app: &App) -> Vec<Item> {
     let ((run, facts), width) = (facts(app), super::width(app, Pane::Environment));
     let key_width = facts.iter().map(|fact| fact.label().len()).max().unwrap_or(0).min(width / 3) + 2;
     let value_width = facts.iter().map(|fact| fact.value.len()).max().unwrap_or(0).min(width / 2) + 2;
-    let item = |(index, fact): (u32, &&Fact)| {
-        let other_run = (fact.run != run).then(|| format!("run {}", fact.run + 1));
-        let origin: Vec<_> = other_run.into_iter().chain(fact.host.as_deref().map(str::to_owned)).chain([fact.basis.describe().to_owned(), app.place_name(fact.at)]).collect();
-        let value = pad(&fact.value, value_width);
-        let mut lines = vec![Line::from(vec![
-            app.ink(if fact.warning.is_some() { Ink::Warning } else { Ink::Title }, pad(&fact.label(), key_width)),
-            if fact.basis == Basis::Path || fact.run != run { app.ink(Ink::Dim, value) } else { Span::raw(value) },
-            app.ink(Ink::Dim, clip(origin.join(", ").trim_end_matches(", "), width.saturating_sub(key_width + value_width))),
-        ])];
-        let is_repeat = index > 0 && facts[index as usize - 1].warning == fact.warning;
-        lines.extend(fact.warning.iter().filter(|_| !is_repeat).flat_map(|warning| app.paragraph(app.ink(Ink::Warning, "  ! "), warning, Some(Ink::Warning), width, 3)));
-        Item { id: (index, 0, 0), lines, enter: Enter::ShowInLog, at: Some(fact.at), copy: Some(format!("{} {}", fact.label(), fact.value)), ..Item::default() }
-    };
+    let item =
+        |(index, fact): (u32, &&Fact)| {
+            let other_run = (fact.run != run).then(|| format!("run {}", fact.run + 1));
+            let origin: Vec<_> = other_run
+                .into_iter()
+                .chain(fact.host.as_deref().map(str::to_owned))
+                .chain([fact.basis.describe().to_owned(), app.place_name(fact.at)])
+                .collect();
+            let value = pad(&fact.value, value_width);
+            let mut lines = vec![Line::from(vec![
+                app.ink(if fact.warning.is_some() { Ink::Warning } else { Ink::Title }, pad(&fact.label(), key_width)),
+                if fact.basis == Basis::Path || fact.run != run { app.ink(Ink::Dim, value) } else { Span::raw(value) },
+                app.ink(
+                    Ink::Dim,
+                    clip(origin.join(", ").trim_end_matches(", "), width.saturating_sub(key_width + value_width)),
+                ),
+            ])];
+            let is_repeat = index > 0 && facts[index as usize - 1].warning == fact.warning;
+            lines.extend(fact.warning.iter().filter(|_| !is_repeat).flat_map(|warning| {
+                app.paragraph(app.ink(Ink::Warning, "  ! "), warning, Some(Ink::Warning), width, 3)
+            }));
+            Item {
+                id: (index, 0, 0),
+                lines,
+                enter: Enter::ShowInLog,
+                at: Some(fact.at),
+                copy: Some(format!("{} {}", fact.label(), fact.value)),
+                ..Item::default()
+            }
+        };
     (0..).zip(&facts).map(item).collect()
 }

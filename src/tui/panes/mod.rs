@@ -56,7 +56,8 @@ pub struct Item {
 }
 
 impl Pane {
-    pub const ALL: [Self; 6] = [Self::Failures, Self::Traceback, Self::Native, Self::Environment, Self::Suggestions, Self::Log];
+    pub const ALL: [Self; 6] =
+        [Self::Failures, Self::Traceback, Self::Native, Self::Environment, Self::Suggestions, Self::Log];
 }
 
 impl Item {
@@ -110,15 +111,29 @@ impl App {
     }
 
     /// Wrapped text under a `lead` that only its first line has.
-    fn paragraph(&self, lead: Span<'static>, text: &str, ink: Option<Ink>, width: usize, most: usize) -> Vec<Line<'static>> {
+    fn paragraph(
+        &self,
+        lead: Span<'static>,
+        text: &str,
+        ink: Option<Ink>,
+        width: usize,
+        most: usize,
+    ) -> Vec<Line<'static>> {
         let indent = lead.width();
         let leads = std::iter::once(lead).chain(std::iter::repeat(Span::raw(" ".repeat(indent))));
         let style = ink.map(|ink| self.settings.theme.style(ink)).unwrap_or_default();
-        leads.zip(wrap(text, width.saturating_sub(indent).max(4), most)).map(|(lead, line)| Line::from(vec![lead, Span::styled(line, style)])).collect()
+        leads
+            .zip(wrap(text, width.saturating_sub(indent).max(4), most))
+            .map(|(lead, line)| Line::from(vec![lead, Span::styled(line, style)]))
+            .collect()
     }
 
     /// A line's number, unless it counts only from the tail that gave a first verdict.
     fn place_name(&self, at: Place) -> String {
-        if self.phase == crate::session::Phase::Scanning { String::new() } else { crate::report::phrases::place(&self.diagnosis, at) }
+        if self.phase == crate::session::Phase::Scanning {
+            String::new()
+        } else {
+            crate::report::phrases::place(&self.diagnosis, at)
+        }
     }
 }

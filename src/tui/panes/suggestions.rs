@@ -10,7 +10,9 @@ use crate::tui::theme::Ink;
 use crate::tui::wrap::{clip, pad};
 
 pub fn summary(app: &App, is_folded: bool) -> String {
-    let Some(incident) = app.incident().filter(|incident| !incident.suggestions.is_empty()) else { return "none".into() };
+    let Some(incident) = app.incident().filter(|incident| !incident.suggestions.is_empty()) else {
+        return "none".into();
+    };
     let first = if is_folded { format!(" · {}", incident.suggestions[0].title) } else { String::new() };
     format!("{} · {}{first}", incident.suggestions.len(), incident.retry.describe())
 }
@@ -27,15 +29,38 @@ pub fn items(app: &App) -> Vec<Item> {
         lines.extend(app.paragraph(Span::raw("  "), &suggestion.why, None, width, if is_brief { 2 } else { 12 }));
         lines.extend(incident.memory.filter(|_| index == 0).map(|memory| memory_bar(app, &memory, width)));
         let first_command = suggestion.steps.iter().find_map(|step| step.command.clone());
-        items.push(Item { id: (index, 0, 0), lines, enter: Enter::ShowInLog, at, copy: first_command.or(Some(suggestion.title.clone())), ..Item::default() });
+        items.push(Item {
+            id: (index, 0, 0),
+            lines,
+            enter: Enter::ShowInLog,
+            at,
+            copy: first_command.or(Some(suggestion.title.clone())),
+            ..Item::default()
+        });
         for (number, step) in (1..).zip(&suggestion.steps) {
             let mut lines = app.paragraph(app.ink(Ink::Dim, "  - "), &step.text, None, width, 6);
-            lines.extend(step.command.iter().flat_map(|command| app.paragraph(app.ink(Ink::Command, "    $ "), command, Some(Ink::Command), width, 6)));
-            items.push(Item { id: (index, number, 0), lines, enter: Enter::ShowInLog, at, copy: step.command.clone().or(Some(step.text.clone())), ..Item::default() });
+            lines.extend(step.command.iter().flat_map(|command| {
+                app.paragraph(app.ink(Ink::Command, "    $ "), command, Some(Ink::Command), width, 6)
+            }));
+            items.push(Item {
+                id: (index, number, 0),
+                lines,
+                enter: Enter::ShowInLog,
+                at,
+                copy: step.command.clone().or(Some(step.text.clone())),
+                ..Item::default()
+            });
         }
         for link in suggestion.links.iter().filter(|_| !is_brief) {
             let lines = vec![app.ink(Ink::Dim, clip(&format!("  {link}"), width)).into()];
-            items.push(Item { id: (index, u32::MAX, 0), lines, enter: Enter::ShowInLog, at, copy: Some(link.clone()), ..Item::default() });
+            items.push(Item {
+                id: (index, u32::MAX, 0),
+                lines,
+                enter: Enter::ShowInLog,
+                at,
+                copy: Some(link.clone()),
+                ..Item::default()
+            });
         }
     }
     items
@@ -50,6 +75,8 @@ fn memory_bar(app: &App, memory: &GpuMemory, width: usize) -> Line<'static> {
         _ => Ink::Warning,
     };
     let bar = parts.iter().map(|&(glyph, cells, _)| app.ink(ink(glyph), glyph.to_string().repeat(cells)));
-    let legend = parts.iter().flat_map(|(glyph, _, legend)| [app.ink(ink(*glyph), format!("  {glyph}")), Span::raw(legend.clone())]);
+    let legend = parts
+        .iter()
+        .flat_map(|(glyph, _, legend)| [app.ink(ink(*glyph), format!("  {glyph}")), Span::raw(legend.clone())]);
     std::iter::once(Span::raw("  ")).chain(bar).chain(legend).collect()
 }

@@ -18,7 +18,9 @@ pub fn branches(stacks: &[RankStack]) -> Vec<Branch<'_>> {
 
 fn grow<'a>(stacks: &[&'a RankStack], from: usize, depth: usize, branches: &mut Vec<Branch<'a>>) {
     let Some(first) = stacks.first().map(|first| &first.stack.frames) else { return };
-    let is_shared = |&index: &usize| stacks.iter().all(|other| other.stack.frames.get(index).is_some_and(|frame| is_same(frame, &first[index])));
+    let is_shared = |&index: &usize| {
+        stacks.iter().all(|other| other.stack.frames.get(index).is_some_and(|frame| is_same(frame, &first[index])))
+    };
     let fork = from + (from..first.len()).take_while(is_shared).count();
     let mut ranks = Ranks::default();
     stacks.iter().for_each(|stack| ranks.add(&stack.ranks));

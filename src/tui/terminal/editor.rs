@@ -12,7 +12,11 @@ use crate::model::base_name;
 use crate::resolve::SourceFile;
 
 pub fn edit(file: &SourceFile, logged: &str, line: u32) -> Result<()> {
-    let editor = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok()).find(|editor| !editor.trim().is_empty()).unwrap_or("vi".into());
+    let editor = ["VISUAL", "EDITOR"]
+        .into_iter()
+        .filter_map(|name| std::env::var(name).ok())
+        .find(|editor| !editor.trim().is_empty())
+        .unwrap_or("vi".into());
     // A file on another host is shown as a read-only copy.
     let copies = file.path.is_none().then(tempfile::tempdir).transpose()?;
     let path = match &copies {

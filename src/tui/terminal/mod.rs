@@ -52,7 +52,8 @@ impl Terminal {
             report(panic);
             alarm.send(Message::Panicked).ok();
         }));
-        let mut terminal = Self { painter: Painter::for_locale(), input: Input::start(messages, outlives_hangup)?, mouse };
+        let mut terminal =
+            Self { painter: Painter::for_locale(), input: Input::start(messages, outlives_hangup)?, mouse };
         terminal.resume().context("can't use the terminal")?;
         terminal.input.resume();
         Ok(terminal)
@@ -72,7 +73,8 @@ impl Terminal {
     }
 
     pub fn draw(&mut self, render: impl FnOnce(&mut Buffer)) -> io::Result<()> {
-        let (width, height) = crossterm::terminal::size().ok().filter(|&(width, height)| width > 0 && height > 0).unwrap_or((80, 24));
+        let (width, height) =
+            crossterm::terminal::size().ok().filter(|&(width, height)| width > 0 && height > 0).unwrap_or((80, 24));
         let mut buffer = Buffer::empty(Rect::new(0, 0, width.min(1000), height.min(500)));
         render(&mut buffer);
         send(&self.painter.paint(buffer))
@@ -101,7 +103,13 @@ impl Terminal {
         if std::env::var_os("TMUX").is_some() {
             let text = text.to_owned();
             std::thread::spawn(move || {
-                let mut tmux = Command::new("tmux").args(["load-buffer", "-w", "-"]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()?;
+                let mut tmux = Command::new("tmux")
+                    .args(["load-buffer", "-w", "-"])
+                    .stdin(Stdio::piped())
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null())
+                    .spawn()
+                    .ok()?;
                 tmux.stdin.take()?.write_all(text.as_bytes()).ok();
                 tmux.wait().ok()
             });
@@ -110,13 +118,17 @@ impl Terminal {
 
     /// Rings the bell, and asks the terminal for a desktop notification.
     pub fn notify(&self, text: &str) {
-        let sequence = format!("\x1b]9;crashdive: {}\x1b\\", printable(&shorten_middle(text, 120)).replace(|c: char| !c.is_ascii(), "?"));
+        let sequence = format!(
+            "\x1b]9;crashdive: {}\x1b\\",
+            printable(&shorten_middle(text, 120)).replace(|c: char| !c.is_ascii(), "?")
+        );
         send(&["\x07", &sequence, &through_tmux(&sequence)].concat()).ok();
     }
 }
 
 fn through_tmux(sequence: &str) -> String {
-    std::env::var_os("TMUX").map_or(String::new(), |_| format!("\x1bPtmux;{}\x1b\\", sequence.replace('\x1b', "\x1b\x1b")))
+    std::env::var_os("TMUX")
+        .map_or(String::new(), |_| format!("\x1bPtmux;{}\x1b\\", sequence.replace('\x1b', "\x1b\x1b")))
 }
 
 impl Drop for Terminal {

@@ -12,8 +12,23 @@ use unicode_width::UnicodeWidthStr;
 use crate::text::is_unsafe;
 
 const ASCII: [(&str, char); 17] = [
-    ("─└┌╭╰╮╯", '-'), ("━", '='), ("│", '|'), ("▶▸", '>'), ("▾↓", 'v'), ("↑", '^'), ("✗×", 'x'), ("✓", '+'), ("·…░", '.'),
-    ("█▇▉▊▋▌", '#'), ("▒", ':'), ("▓", '%'), ("▚", '@'), ("▁▂", '_'), ("▃▄", '-'), ("▅▆", '='), ("•", 'o'),
+    ("─└┌╭╰╮╯", '-'),
+    ("━", '='),
+    ("│", '|'),
+    ("▶▸", '>'),
+    ("▾↓", 'v'),
+    ("↑", '^'),
+    ("✗×", 'x'),
+    ("✓", '+'),
+    ("·…░", '.'),
+    ("█▇▉▊▋▌", '#'),
+    ("▒", ':'),
+    ("▓", '%'),
+    ("▚", '@'),
+    ("▁▂", '_'),
+    ("▃▄", '-'),
+    ("▅▆", '='),
+    ("•", 'o'),
 ];
 
 pub struct Painter {
@@ -23,8 +38,14 @@ pub struct Painter {
 
 impl Painter {
     pub fn for_locale() -> Self {
-        let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().filter_map(|name| std::env::var(name).ok()).find(|value| !value.is_empty());
-        Self { shown: None, is_ascii: !locale.is_some_and(|locale| locale.to_lowercase().replace('-', "").contains("utf8")) }
+        let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
+            .into_iter()
+            .filter_map(|name| std::env::var(name).ok())
+            .find(|value| !value.is_empty());
+        Self {
+            shown: None,
+            is_ascii: !locale.is_some_and(|locale| locale.to_lowercase().replace('-', "").contains("utf8")),
+        }
     }
 
     pub fn forget(&mut self) {
@@ -72,7 +93,10 @@ impl Painter {
         let first = symbol.chars().next().unwrap_or(' ');
         if symbol.contains(is_unsafe) || (self.is_ascii && !symbol.is_ascii()) {
             let is_braille = ('\u{2800}'..='\u{28ff}').contains(&first);
-            let plain = ASCII.iter().find(|(glyphs, _)| glyphs.contains(first)).map_or(if is_braille { '*' } else { '?' }, |(_, plain)| *plain);
+            let plain = ASCII
+                .iter()
+                .find(|(glyphs, _)| glyphs.contains(first))
+                .map_or(if is_braille { '*' } else { '?' }, |(_, plain)| *plain);
             output.extend(std::iter::repeat_n(plain, symbol.width().max(1)));
         } else {
             output.push_str(symbol);
@@ -86,7 +110,13 @@ fn look(cell: &Cell) -> (Color, Color, Modifier) {
 
 fn write_look(output: &mut String, (foreground, background, modifier): (Color, Color, Modifier)) {
     output.push_str("\x1b[0");
-    let attributes = [(Modifier::BOLD, ";1"), (Modifier::DIM, ";2"), (Modifier::ITALIC, ";3"), (Modifier::UNDERLINED, ";4"), (Modifier::REVERSED, ";7")];
+    let attributes = [
+        (Modifier::BOLD, ";1"),
+        (Modifier::DIM, ";2"),
+        (Modifier::ITALIC, ";3"),
+        (Modifier::UNDERLINED, ";4"),
+        (Modifier::REVERSED, ";7"),
+    ];
     output.extend(attributes.into_iter().filter(|(attribute, _)| modifier.contains(*attribute)).map(|(_, code)| code));
     for (color, base) in [(foreground, 30), (background, 40)] {
         let written = match color {

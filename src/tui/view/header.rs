@@ -23,12 +23,18 @@ pub fn lines(app: &App) -> Vec<Line<'static>> {
         None => lines.push(health(app, width)),
     }
     let log_in = app.settings.keymap.key(Action::LogIn);
-    lines.extend(app.outages.iter().take(2).map(|outage| alert(&format!("disconnected ({log_in} logs in again): {outage}"))));
+    lines.extend(
+        app.outages.iter().take(2).map(|outage| alert(&format!("disconnected ({log_in} logs in again): {outage}"))),
+    );
     if !app.is_zoomed && (app.is_live() || app.vitals.losses.len() >= 3) {
         lines.extend(strip(app, width));
     }
     // A crashed job is silent, which is no news.
-    let warnings = app.vitals.warnings.iter().filter(|warning| (app.is_live() && !app.diagnosis.crashed()) || warning.contains("loss"));
+    let warnings = app
+        .vitals
+        .warnings
+        .iter()
+        .filter(|warning| (app.is_live() && !app.diagnosis.crashed()) || warning.contains("loss"));
     lines.extend(warnings.map(|warning| alert(warning)));
     lines
 }
@@ -38,7 +44,11 @@ fn title(app: &App, width: usize) -> Line<'static> {
     if app.phase == Phase::Scanning && !app.logs.is_empty() {
         let (scanned, expected) = LogView::progress(&app.logs);
         let is_known = expected > scanned + (32 << 20) || app.logs.iter().any(|log| log.host.is_some());
-        let done = if is_known { format!("{}%", scanned * 100 / expected.max(1)) } else { crate::text::byte_size(scanned as f64) };
+        let done = if is_known {
+            format!("{}%", scanned * 100 / expected.max(1))
+        } else {
+            crate::text::byte_size(scanned as f64)
+        };
         parts.push(format!("{}reading {done}", if app.incident().is_some() { "provisional · " } else { "" }));
     } else if diagnosis.runs > 1 {
         let run = app.incident().map_or(diagnosis.runs, |incident| incident.run + 1);
@@ -47,11 +57,18 @@ fn title(app: &App, width: usize) -> Line<'static> {
     let ranks = app.incident().and_then(|incident| incident.world_size).map_or(app.vitals.ranks, |size| size as usize);
     parts.extend((ranks > 1).then(|| counted(ranks, "rank")));
     parts.extend((app.jobs.len() > 1).then(|| format!("{} jobs ({})", app.jobs.len(), keys.key(Action::Jobs))));
-    parts.extend((!diagnosis.notices.is_empty()).then(|| format!("{} ({})", counted(diagnosis.notices.len(), "notice"), keys.key(Action::Focus(0)))));
+    parts.extend(
+        (!diagnosis.notices.is_empty())
+            .then(|| format!("{} ({})", counted(diagnosis.notices.len(), "notice"), keys.key(Action::Focus(0)))),
+    );
     parts.extend((app.piping == Some(Piping::Unsaved)).then(|| "input not kept (no --save)".to_owned()));
     let right = clip(&parts.join(" · "), width.saturating_sub(20));
     let (name, room) = (printable(&app.jobs[app.job]), width.saturating_sub(right.width() + 15));
-    let name = if name.width() > room { format!("…{}", &name[fitting(&name, name.width() - room + 1)..]) } else { name.into_owned() };
+    let name = if name.width() > room {
+        format!("…{}", &name[fitting(&name, name.width() - room + 1)..])
+    } else {
+        name.into_owned()
+    };
     let gap = " ".repeat(width.saturating_sub(name.width() + right.width() + 13));
     Line::from(vec![app.ink(Ink::Focus, " crashdive  "), Span::raw(name + &gap), app.ink(Ink::Dim, right)])
 }
@@ -60,9 +77,18 @@ fn verdict(app: &App, incident: &Incident, width: usize) -> Vec<Line<'static>> {
     let (root, room) = (&incident.root, width.saturating_sub(4).max(1));
     let shortened = |text: &str| if text.width() > room { shorten_paths(text) } else { text.to_owned() };
     // A headline that ends in a colon only announces the next line.
-    let continuation = root.message.lines().nth(1).filter(|_| root.headline.ends_with(':')).map_or(String::new(), |next| format!(" {}", next.trim()));
-    let headline = wrap(&shortened(&format!("{}{continuation}", root.headline)), room, if app.size.height >= 32 { 3 } else { 2 });
-    let mut lines: Vec<Line> = (0..).zip(headline).map(|(index, text)| app.ink(Ink::Error, format!(" {} {text}", if index == 0 { '✗' } else { ' ' })).into()).collect();
+    let continuation = root
+        .message
+        .lines()
+        .nth(1)
+        .filter(|_| root.headline.ends_with(':'))
+        .map_or(String::new(), |next| format!(" {}", next.trim()));
+    let headline =
+        wrap(&shortened(&format!("{}{continuation}", root.headline)), room, if app.size.height >= 32 { 3 } else { 2 });
+    let mut lines: Vec<Line> = (0..)
+        .zip(headline)
+        .map(|(index, text)| app.ink(Ink::Error, format!(" {} {text}", if index == 0 { '✗' } else { ' ' })).into())
+        .collect();
     let indented = |text: &str, ink| Line::from(app.ink(ink, format!("   {}", clip(text, room))));
     if let Some(cause) = root.causes.first() {
         let text = cause.text.find("Assertion `").map_or(cause.text.as_str(), |start| &cause.text[start..]);
@@ -77,18 +103,28 @@ fn verdict(app: &App, incident: &Incident, width: usize) -> Vec<Line<'static>> {
         lines.push(indented(&incident.reason, Ink::Warning));
     }
     if !app.diagnosis.crashed() && !app.diagnosis.is_thread {
-        lines.push(indented(if app.is_live() { "The job has restarted since, and is making progress" } else { "The job recovered from this" }, Ink::Good));
+        lines.push(indented(
+            if app.is_live() {
+                "The job has restarted since, and is making progress"
+            } else {
+                "The job recovered from this"
+            },
+            Ink::Good,
+        ));
     }
     lines
 }
 
 fn health(app: &App, width: usize) -> Line<'static> {
     let failed = app.diagnosis.incidents.len();
-    let earlier = format!("{} ({} shows it)", counted(failed, "failed run"), app.settings.keymap.key(Action::PreviousIncident));
+    let earlier =
+        format!("{} ({} shows it)", counted(failed, "failed run"), app.settings.keymap.key(Action::PreviousIncident));
     let (ink, text) = match app.diagnosis.ending {
         _ if app.phase == Phase::Scanning && !app.is_live() => (Ink::Dim, "… No crash so far".to_owned()),
         Ending::Empty if app.is_live() => (Ink::Dim, "… Waiting for output".to_owned()),
-        Ending::Stops if app.is_live() && failed > 0 => (Ink::Good, format!("✓ Restarted and making progress, after {earlier}")),
+        Ending::Stops if app.is_live() && failed > 0 => {
+            (Ink::Good, format!("✓ Restarted and making progress, after {earlier}"))
+        }
         Ending::Stops if app.is_live() => (Ink::Good, "✓ No crash so far".to_owned()),
         _ => (Ink::Good, format!("✓ {}", phrases::no_crash(&app.diagnosis))),
     };
@@ -100,7 +136,11 @@ fn strip(app: &App, width: usize) -> Option<Line<'static>> {
     let progress = app.vitals.progress?;
     let mut parts = vec![progress.to_string()];
     if app.is_live() && !app.diagnosis.crashed() {
-        parts.extend(progress.steps_per_second.map(|rate| if rate >= 1.0 { format!("{rate:.1} it/s") } else { format!("{:.1} s/it", 1.0 / rate) }));
+        parts.extend(
+            progress
+                .steps_per_second
+                .map(|rate| if rate >= 1.0 { format!("{rate:.1} it/s") } else { format!("{:.1} s/it", 1.0 / rate) }),
+        );
         parts.extend(progress.seconds_left.map(|seconds| format!("{} left", duration(seconds))));
     }
     let text = clip(&format!("   {} ", parts.join(" · ")), width);

@@ -61,7 +61,10 @@ pub fn areas(app: &App, body: Rect, mut wanted: [usize; 6]) -> [Rect; 6] {
         return areas;
     }
     let column = |panes: &[Pane]| panes.iter().map(|&pane| wanted[pane as usize]).sum::<usize>() + panes.len();
-    let requests = [(column(&LEFT).max(column(&RIGHT)) - LEFT.len(), focus != Pane::Log), (wanted[Pane::Log as usize], focus == Pane::Log)];
+    let requests = [
+        (column(&LEFT).max(column(&RIGHT)) - LEFT.len(), focus != Pane::Log),
+        (wanted[Pane::Log as usize], focus == Pane::Log),
+    ];
     let top = share(usize::from(body.height) - LEFT.len() - 1, &requests)[0] as u16 + LEFT.len() as u16;
     let (left, right) = (pane_width(app, Pane::Failures), pane_width(app, Pane::Suggestions));
     stack(&LEFT, Rect { width: left, height: top, ..body });
@@ -76,7 +79,10 @@ fn share(mut room: usize, requests: &[(usize, bool)]) -> Vec<usize> {
     let focus_weight = 3 * requests.iter().filter(|(wanted, _)| *wanted > 0).count().saturating_sub(1).max(1);
     while room > 0 {
         let unmet = (0..requests.len()).filter(|&index| given[index] < requests[index].0);
-        let Some(next) = unmet.min_by_key(|&index| given[index] * if requests[index].1 { 3 } else { focus_weight + 1 }) else { break };
+        let Some(next) = unmet.min_by_key(|&index| given[index] * if requests[index].1 { 3 } else { focus_weight + 1 })
+        else {
+            break;
+        };
         (given[next], room) = (given[next] + 1, room - 1);
     }
     given

@@ -66,7 +66,12 @@ fn title(app: &App, pane: Pane, width: usize) -> Line<'static> {
     let summary = clip(&panes::summary(app, pane, is_folded), width.saturating_sub(name.width() + 4));
     let rest = rule.repeat(width.saturating_sub(name.width() + summary.width() + 3));
     let (name_ink, rule_ink) = if is_focused { (Ink::Focus, Ink::Focus) } else { (Ink::Title, Ink::Dim) };
-    Line::from(vec![app.ink(name_ink, name), app.ink(rule_ink, rule), format!(" {summary} ").into(), app.ink(rule_ink, rest)])
+    Line::from(vec![
+        app.ink(name_ink, name),
+        app.ink(rule_ink, rule),
+        format!(" {summary} ").into(),
+        app.ink(rule_ink, rest),
+    ])
 }
 
 fn mark_cursor(app: &App, buffer: &mut Buffer, row: Rect, is_focused: bool) {
@@ -89,10 +94,14 @@ fn mark_cursor(app: &App, buffer: &mut Buffer, row: Rect, is_focused: bool) {
 
 fn draw_log(app: &mut App, buffer: &mut Buffer, area: Rect) {
     let text_area = Rect { x: area.x + 1, width: area.width.saturating_sub(1), ..area };
-    let lines = if area.is_empty() { Vec::new() } else { panes::log::lines(app, text_area.width.into(), area.height.into()) };
-    let cursor = lines.iter().position(|(_, is_cursor)| *is_cursor).filter(|_| !(app.pager.is_following && app.is_live()));
+    let lines =
+        if area.is_empty() { Vec::new() } else { panes::log::lines(app, text_area.width.into(), area.height.into()) };
+    let cursor =
+        lines.iter().position(|(_, is_cursor)| *is_cursor).filter(|_| !(app.pager.is_following && app.is_live()));
     put_lines(buffer, text_area, lines.into_iter().map(|(line, _)| line));
-    cursor.into_iter().for_each(|row| mark_cursor(app, buffer, Rect { y: area.y + row as u16, height: 1, ..area }, app.focus() == Pane::Log));
+    cursor.into_iter().for_each(|row| {
+        mark_cursor(app, buffer, Rect { y: area.y + row as u16, height: 1, ..area }, app.focus() == Pane::Log)
+    });
 }
 
 fn draw_list(app: &mut App, pane: Pane, items: Vec<Item>, buffer: &mut Buffer, mut area: Rect) {
@@ -118,10 +127,19 @@ fn draw_list(app: &mut App, pane: Pane, items: Vec<Item>, buffer: &mut Buffer, m
     *scroll = (*scroll).min(total.saturating_sub(height));
     let scroll = *scroll;
     let text_area = Rect { x: area.x + MARGIN as u16, width: area.width.saturating_sub(MARGIN as u16 + 1), ..area };
-    put_lines(buffer, text_area, items.into_iter().flat_map(|item| item.heading.into_iter().chain(item.lines)).skip(scroll));
+    put_lines(
+        buffer,
+        text_area,
+        items.into_iter().flat_map(|item| item.heading.into_iter().chain(item.lines)).skip(scroll),
+    );
     let is_focused = app.focus() == pane;
     if (scroll..scroll + height).contains(&marked) && (is_focused || matches!(pane, Pane::Traceback | Pane::Native)) {
-        mark_cursor(app, buffer, Rect { y: area.y + (marked - scroll) as u16, height: 1, width: area.width - 1, ..area }, is_focused);
+        mark_cursor(
+            app,
+            buffer,
+            Rect { y: area.y + (marked - scroll) as u16, height: 1, width: area.width - 1, ..area },
+            is_focused,
+        );
     }
     for (has_more, y, arrow) in [(scroll > 0, area.y, "↑"), (scroll + height < total, area.bottom() - 1, "↓")] {
         if has_more {
@@ -138,13 +156,19 @@ fn draw_file(app: &mut App, frame: &Frame, buffer: &mut Buffer, area: Rect) {
         Freshness::Moved(line) => (Some(line), " · changed since the crash"),
         Freshness::Changed => (None, " · changed since the crash"),
     };
-    let name = source.file.path.as_ref().map_or_else(|| frame.file.as_deref().unwrap_or_default().to_owned(), |path| path.display().to_string());
+    let name = source
+        .file
+        .path
+        .as_ref()
+        .map_or_else(|| frame.file.as_deref().unwrap_or_default().to_owned(), |path| path.display().to_string());
     let height = usize::from(area.height - 1);
     let centred = failing.or(frame.line).unwrap_or(1) as isize - 1 - height as isize / 2;
     let last_top = source.file.lines.len().saturating_sub(height) as isize;
     let centred = centred.clamp(0, last_top);
     let top = (centred + app.source_scroll).clamp(0, last_top);
-    let heading = app.ink(Ink::Warning, clip(&format!("── {}{note}", super::wrap::shorten_paths(&name)), area.width.into())).into();
+    let heading = app
+        .ink(Ink::Warning, clip(&format!("── {}{note}", super::wrap::shorten_paths(&name)), area.width.into()))
+        .into();
     let lines = (top as u32 + 1..).map_while(|number| panes::source_line(app, source, number, 0, frame, failing));
     put_lines(buffer, area, std::iter::once(heading).chain(lines));
     app.source_scroll = top - centred;

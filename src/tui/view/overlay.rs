@@ -30,9 +30,21 @@ pub fn draw(app: &mut App, buffer: &mut Buffer, area: Rect) {
         }
         Overlay::Jobs => app.jobs.clone(),
         Overlay::Files => {
-            let failures = |log: usize| app.incident().iter().flat_map(|incident| incident.failures()).position(|failure| failure.at.log as usize == log);
+            let failures = |log: usize| {
+                app.incident()
+                    .iter()
+                    .flat_map(|incident| incident.failures())
+                    .position(|failure| failure.at.log as usize == log)
+            };
             let note = |log| failures(log).map_or("", |index| if index == 0 { "  ✗ root" } else { "  fallout" });
-            let row = |(index, log): (usize, &crate::session::LogView)| format!("{}  {}{}", phrases::short_log_name(&app.diagnosis.logs, index), byte_size(log.text.len() as f64), note(index));
+            let row = |(index, log): (usize, &crate::session::LogView)| {
+                format!(
+                    "{}  {}{}",
+                    phrases::short_log_name(&app.diagnosis.logs, index),
+                    byte_size(log.text.len() as f64),
+                    note(index)
+                )
+            };
             app.logs.iter().enumerate().map(row).collect()
         }
     };

@@ -1,0 +1,54 @@
+//! The entry points of the targets in `fuzz/`. Each panics if an invariant breaks.
+
+use std::sync::{Arc, LazyLock};
+
+use crate::diagnose::{FrameSettings, Knowledge};
+use crate::line::{Before, Cleaner, Piece};
+use crate::model::Place;
+use crate::parse::Parser;
+use crate::report::{Format, render};
+use crate::rules::Rules;
+use crate::session::{Engine, Session};
+use crate::source::{Keep, Log, Options};
+use crate::text::is_unsafe;
+
+static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
+    let knowledge = Knowledge::new(Rules::new(Vec::new()).unwrap(), FrameSettings::default()).unwrap();
+    Engine::new(Arc::new(knowledge), 1).unwrap()
+});
+
+fn pieces(bytes: &[u8]) -> impl Iterator<Item = Piece<'_>> {
+    let lines = bytes.split(|byte| b"\n\r\0".contains(byte));
+    lines.map(|bytes| Piece { bytes, at: Place::default(), before: Before::default() })
+}
+
+pub fn clean(bytes: &[u8]) {
+    let mut cleaner = Cleaner::default();
+    for piece in pieces(bytes) {
+        cleaner.clean(&piece, true, &mut |line| {
+            assert!(line.text.ends_with(line.body) && !line.text.contains('\x1b'));
+            crate::line::read_progress(line.text);
+        });
+    }
+}
+
+pub fn parse(bytes: &[u8]) {
+    let mut parser = Parser::new(ENGINE.knowledge.triggers.clone());
+    pieces(bytes).for_each(|piece| parser.feed(&piece, &mut drop));
+    parser.finish(&mut drop);
+    assert!(!parser.is_busy());
+}
+
+pub fn pipeline(bytes: &[u8]) {
+    let diagnose = |engine: Engine| {
+        let options = Options { follow: false, keep: Keep::Nothing, bus: Arc::default() };
+        let mut session = Session::new(vec![Log::of_bytes("log", bytes, &options)], engine, options);
+        session.run_to_end().ok().map(|()| session.diagnosis())
+    };
+    let Some(diagnosis) = diagnose(ENGINE.clone()) else { return };
+    let plain = diagnose(ENGINE.without_prefilter()).unwrap();
+    assert_eq!(render(&diagnosis, Format::Json, false, false), render(&plain, Format::Json, false, false));
+    for (format, redact) in [(Format::Text, false), (Format::Markdown, true), (Format::Json, false)] {
+        assert!(!render(&diagnosis, format, redact, false).contains(|c| c != '\n' && is_unsafe(c)));
+    }
+}
