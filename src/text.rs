@@ -32,6 +32,11 @@ pub fn number_after<T: std::str::FromStr>(text: &str, label: &str) -> Option<T> 
     leading_number(text.split_once(label)?.1).map(|(number, _)| number)
 }
 
+/// `str::split_once` for an ASCII separator, several times faster.
+pub fn split_at_byte(text: &str, separator: u8) -> Option<(&str, &str)> {
+    memchr::memchr(separator, text.as_bytes()).map(|index| (&text[..index], &text[index + 1..]))
+}
+
 pub fn hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16).ok()
 }

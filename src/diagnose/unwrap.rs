@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::model::Role;
 use crate::parse::{Link, Relation, Sighting, fingerprint};
 use crate::rules::{RuleId, Rules, Subject};
-use crate::text::starts_with_any;
+use crate::text::{locate, starts_with_any};
 
 /// Programs raise these to find something out, and then raise the error that they mean.
 const ROUTINE: [&str; 12] = [
@@ -43,7 +43,7 @@ impl Identifier {
         // A rule may tell apart lines that differ only in a number, such as two Xids.
         if sighting.links.len() == 1
             && sighting.links[0].stacks.is_empty()
-            && sighting.links[0].headline.contains("Xid")
+            && locate!(sighting.links[0].headline, "Xid").is_some()
         {
             return identify(sighting, rules);
         }
@@ -57,7 +57,7 @@ impl Identifier {
 }
 
 fn link_key(link: &Link) -> u64 {
-    let last_error = link.details.split_once("Last error:\n").and_then(|(_, rest)| rest.lines().next());
+    let last_error = locate!(link.details, "Last error:\n").and_then(|start| link.details[start..].lines().nth(1));
     fingerprint(&link.headline) ^ last_error.map_or(0, fingerprint)
 }
 

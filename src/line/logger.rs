@@ -58,6 +58,11 @@ fn glog(text: &str) -> Option<Record<'_>> {
     let level = letter_level(inner)?;
     let time = clock::glog_time(&inner[1..]).or_else(|| clock::leading_time(inner.get(2..)?)).map(|(time, _)| time);
     let (prefix, body) = inner.split_once(']')?;
+    // torch adds the id of a compilation, such as `[0/1]`.
+    let compile_id = body.strip_prefix(" [").and_then(|rest| rest.split_once(']'));
+    let body = compile_id
+        .filter(|(id, _)| id.contains('/') && id.bytes().all(|byte| byte.is_ascii_digit() || b"/_".contains(&byte)))
+        .map_or(body, |(_, rest)| rest);
     let is_old_c10 = inner.len() < text.len() && prefix[1..].starts_with(' ') && prefix.contains(':');
     (time.is_some() || is_old_c10).then(|| Record {
         body: body.strip_prefix(' ').unwrap_or(body),

@@ -112,10 +112,33 @@ pub struct Cleaner {
 }
 
 impl Cleaner {
+    /// A rank's line that needs none of the repairs, as nearly all in a storm of tracebacks are.
+    /// One pass over its bytes takes the place of a search for each kind of damage.
+    fn plain<'a>(&self, piece: &Piece<'a>) -> Option<(&'a str, Writer<'a>, &'a str)> {
+        let is_suspect = |byte: u8| {
+            !(b' '..=b'~').contains(&byte) | (byte == b'&') | (byte == b'%') | (byte == b'[') | (byte == b'`')
+        };
+        let is_known_start = piece.bytes.starts_with(b"[rank") || piece.bytes.starts_with(b"frame #");
+        if !is_known_start
+            || !self.unfinished.is_empty()
+            || piece.before.0.ends_with(b"\r")
+            || piece.bytes[1..].iter().fold(false, |any, &byte| any | is_suspect(byte))
+        {
+            return None;
+        }
+        let raw = std::str::from_utf8(piece.bytes).ok()?;
+        let mut writer = Writer::default();
+        let text = prefix::rank_tag(raw, &mut writer).unwrap_or(raw);
+        Some((raw, writer, text))
+    }
+
     /// `in_block` says that some failure is being read: only then are cut lines worth mending.
     pub fn clean(&mut self, piece: &Piece, in_block: bool, emit: &mut impl FnMut(&Line)) {
         if !in_block {
             self.unfinished.clear();
+        }
+        if let Some((raw, writer, text)) = self.plain(piece) {
+            return paste::unflatten(text, |text| emit(&Line::new(text, raw, writer, piece)));
         }
         let decoded = decode(piece.bytes);
         let raw = paste::undo_markup(&decoded);

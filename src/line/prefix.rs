@@ -130,7 +130,7 @@ fn own_space(text: &str) -> Option<&str> {
 }
 
 /// `[rank3]: ` from the exception hook, or `[rank3]:` from a logger. Nothing nests inside it.
-fn rank_tag<'a>(text: &'a str, writer: &mut Writer) -> Option<&'a str> {
+pub fn rank_tag<'a>(text: &'a str, writer: &mut Writer) -> Option<&'a str> {
     let (rank, rest) = leading_number(text.strip_prefix("[rank")?)?;
     let rest = rest.strip_prefix("]:")?;
     writer.rank = Some(rank);

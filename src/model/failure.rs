@@ -132,6 +132,11 @@ impl Failure {
         }
     }
 
+    /// Whether the stack is this error's own, and not that of an exception chained to it or of a thread.
+    pub fn owns(&self, stack: &Stack) -> bool {
+        stack.title.as_ref().is_none_or(|title| self.headline.starts_with(title.split('…').next().unwrap_or(title)))
+    }
+
     pub fn evidence(&self) -> Evidence {
         Evidence { at: self.at, text: self.headline.clone() }
     }

@@ -23,7 +23,7 @@ fn open_watchdog(line: &Line, context: &mut Context) -> Opened {
         return Opened::No;
     }
     let rank = line.writer.rank.or_else(|| rank_in_group(body));
-    let group = body.split_once("PG GUID ").and_then(|(_, rest)| rest.split(' ').next());
+    let group = locate!(body, "PG GUID ").and_then(|start| body[start + "PG GUID ".len()..].split(' ').next());
     let group = group.filter(|group| !group.contains("default_pg") && *group != "0").map(str::to_owned);
     let mut report = |state| {
         context

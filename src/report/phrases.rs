@@ -10,10 +10,9 @@ pub fn verdict_parts(incident: &Incident) -> Vec<String> {
     let suspects = (!incident.suspects.is_empty()).then(|| format!("suspect: {}", incident.suspects.named()));
     let fallout = (others > 0 && !root.ranks.is_empty())
         .then(|| format!("{} {} fallout", counted(others, "other rank"), if others == 1 { "is" } else { "are" }));
-    [suspects, root.whereabouts(), root.user_frame.as_ref().map(Frame::summary), fallout]
-        .into_iter()
-        .flatten()
-        .collect()
+    let whereabouts =
+        root.whereabouts().map(|place| if suspects.is_some() { format!("timed out: {place}") } else { place });
+    [suspects, whereabouts, root.user_frame.as_ref().map(Frame::summary), fallout].into_iter().flatten().collect()
 }
 
 /// What to say where the last run didn't fail.

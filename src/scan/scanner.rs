@@ -113,19 +113,20 @@ impl Scanner {
                 let skipped = prefilter
                     .find(unread)
                     .map_or(unread.len(), |hit| last_break(&unread[..hit]).map_or(0, |index| index + 1));
-                self.advance(skipped);
+                self.advance(skipped, count_lines(&unread[..skipped]));
             }
             let unread = &self.buffer[self.start..complete];
             let Some(length) = first_break(unread) else { break };
             let breaks = unread[length..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r' | 0)).count();
             self.parse(length);
-            self.advance(length + breaks);
+            let lines = self.buffer[self.start + length..][..breaks].iter().filter(|&&byte| byte == b'\n').count();
+            self.advance(length + breaks, lines as u64);
         }
     }
 
-    fn advance(&mut self, length: usize) {
+    fn advance(&mut self, length: usize, lines: u64) {
         if length > 0 {
-            self.at.line += count_lines(&self.buffer[self.start..self.start + length]);
+            self.at.line += lines;
             self.at.offset += length as u64 + std::mem::take(&mut self.dropped);
             self.start += length;
         }

@@ -335,7 +335,7 @@ impl App {
         } else {
             StackKind::Python
         };
-        let failure = self.failure()?;
+        let failure = self.stack_owner(kind)?;
         let stacks = failure
             .stacks
             .iter()

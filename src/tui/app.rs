@@ -259,6 +259,10 @@ impl App {
                     self.chosen_run = None;
                 }
                 (self.diagnosis, self.phase) = (diagnosis, phase);
+                let is_untouched = self.panes[Pane::Log as usize].is_folded.is_none() && !self.is_live();
+                if let Some(at) = self.incident().map(|incident| incident.root.at).filter(|_| is_untouched) {
+                    self.pager.jump(at.log as usize, Target::Offset(at.offset));
+                }
                 self.pager.refresh();
             }
         }
@@ -284,6 +288,16 @@ impl App {
         chosen.or(self.incident().map(|incident| &incident.root))
     }
 
+    /// The failure whose stacks of this kind are shown. A root with no native stack borrows its fallout's,
+    /// which tells how the process died.
+    pub fn stack_owner(&self, kind: StackKind) -> Option<&Failure> {
+        let fallout = self.incident().filter(|_| kind == StackKind::Native && self.chosen_failure.is_none());
+        let mut candidates =
+            self.failure().into_iter().chain(fallout.into_iter().flat_map(|incident| &incident.fallout));
+        candidates.find(|failure| failure.stacks.iter().any(|stack| stack.kind == kind))
+    }
+
+    /// Whether the shown failure has such a stack of its own.
     pub fn has_stack(&self, kind: StackKind) -> bool {
         let has_tree = kind == StackKind::Python
             && self.chosen_failure.is_none()
@@ -321,7 +335,7 @@ impl App {
     pub fn look_up_symbols(&mut self) {
         let is_new = |frame: &Frame| frame.symbol_key().is_some_and(|key| !self.lookups.symbols.contains_key(&key));
         let stacks: Vec<_> = self
-            .failure()
+            .stack_owner(StackKind::Native)
             .iter()
             .flat_map(|failure| &failure.stacks)
             .filter(|stack| stack.frames.iter().any(is_new))

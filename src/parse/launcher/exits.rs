@@ -19,7 +19,7 @@ pub const EXITS: Format = Format {
         "completed with exit code",
         "Exited with exit code",
         "Exit Code:",
-        "] Error ",
+        ": *** [",
         "Process name: [[",
         "Killed",
         "Aborted",

@@ -6,7 +6,7 @@ use crate::model::{Fate, Frame, Place, Stack, StackKind};
 use crate::parse::event::{Link, RankBasis, Sighting};
 use crate::parse::format::{Block, Context, Format, Opened, Opener, Step};
 use crate::parse::nccl;
-use crate::text::{hex, leading_number, locate, starts_with_any};
+use crate::text::{hex, leading_number, locate, split_at_byte, starts_with_any};
 
 pub const C10: Format = Format {
     triggers: &[
@@ -186,9 +186,10 @@ fn frame(text: &str, context: &mut Context) -> Frame {
         return backtrace_frame(text, context);
     };
     let symbol = text[..plus].trim_ascii_end();
-    let (offset, rest) = text[plus + 2..].split_once(' ').unwrap_or((&text[plus + 2..], ""));
-    let (address, library) = rest.strip_prefix('(').and_then(|rest| rest.split_once(' ')).unwrap_or_default();
-    let library = library.strip_prefix("in ").and_then(|library| library.split(')').next());
+    let (offset, rest) = split_at_byte(&text[plus + 2..], b' ').unwrap_or((&text[plus + 2..], ""));
+    let (address, library) = rest.strip_prefix('(').and_then(|rest| split_at_byte(rest, b' ')).unwrap_or_default();
+    let library =
+        library.strip_prefix("in ").map(|library| split_at_byte(library, b')').map_or(library, |(path, _)| path));
     Frame {
         // A browser takes `<unknown function>` for a tag and eats it.
         function: Some(context.share(if symbol.is_empty() { "<unknown function>" } else { symbol })),

@@ -3,7 +3,7 @@
 use crate::model::{Frame, Place, Stack, StackKind};
 use crate::parse::event::Link;
 use crate::parse::format::Context;
-use crate::text::{indent, leading_number, locate};
+use crate::text::{indent, leading_number, locate, split_at_byte};
 
 pub struct FrameLine<'a> {
     /// Where `File` starts in the line.
@@ -17,18 +17,22 @@ pub struct FrameLine<'a> {
 
 impl<'a> FrameLine<'a> {
     pub fn read(text: &'a str) -> Option<Self> {
-        let start = locate!(text, "File \"")?;
-        let (file, rest) = text[start + "File \"".len()..].split_once('"')?;
+        let start = if text.starts_with("  File \"") { 2 } else { locate!(text, "File \"")? };
+        let (file, rest) = split_at_byte(&text[start + "File \"".len()..], b'"')?;
         let (line, rest) = leading_number(rest.strip_prefix(", line ")?)?;
         let Some(rest) = rest.strip_prefix(", in") else {
             // faulthandler has no comma, and its own parser.
             return (!rest.starts_with(" in ")).then_some(Self { start, file, line, function: None, trailing: "" });
         };
         let rest = rest.trim_ascii();
-        let length = if rest.starts_with('<') { rest.find('>').map(|end| end + 1) } else { rest.find(' ') };
+        let length = if rest.starts_with('<') {
+            rest.find('>').map(|end| end + 1)
+        } else {
+            memchr::memchr(b' ', rest.as_bytes())
+        };
         let (function, trailing) = rest.split_at(length.unwrap_or(rest.len()));
         // A browser takes `<module>` for a tag and eats it.
-        let was_eaten = function.is_empty() || function.contains('(') || trailing.starts_with(" = ");
+        let was_eaten = function.is_empty() || function.bytes().any(|byte| byte == b'(') || trailing.starts_with(" = ");
         let (function, trailing) = if was_eaten { ("<module>", rest) } else { (function, trailing.trim_ascii_start()) };
         Some(Self { start, file, line, function: Some(function), trailing })
     }
@@ -96,7 +100,7 @@ fn span(markers: &str, code_indent: usize) -> Option<std::ops::Range<u16>> {
 /// The stack that a link's own frames go to.
 pub fn own_stack(link: &mut Link) -> &mut Stack {
     if link.stacks.is_empty() {
-        link.stacks.push(Stack::new(StackKind::Python, Vec::new()));
+        link.stacks.push(Stack::new(StackKind::Python, Vec::with_capacity(20)));
     }
     &mut link.stacks[0]
 }

@@ -30,7 +30,7 @@ pub const BARE_EXCEPTION: Format = Format {
         "Exception",
         "KeyboardInterrupt",
         "RemoteTraceback",
-        ".errors.",
+        ".runtime.errors.",
         "_dynamo.exc.",
         "SystemExit",
     ],

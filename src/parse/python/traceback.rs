@@ -163,7 +163,7 @@ impl Traceback {
         if is_anomaly && text.trim_start().starts_with("(Triggered internally") {
             return Step::Last;
         }
-        if !line.writer.hooked && traceback_header(text).is_some() && self.has_header && !is_anomaly {
+        if !line.writer.hooked && self.has_header && !is_anomaly && traceback_header(text).is_some() {
             self.sighting.copies += 1;
             self.shreds = Some(Shreds::default());
             self.state = State::Message(Some(LOOSE_LINES));
@@ -212,8 +212,12 @@ impl Traceback {
 
     fn add_frame(&mut self, found: &FrameLine, line: &Line, context: &mut Context) -> Step {
         let mut frame = found.frame(line.at, context);
-        let (source, error) =
-            found.trailing.split_at(exception::buried(found.trailing).unwrap_or(found.trailing.len()));
+        let (source, error) = found.trailing.split_at(
+            (!found.trailing.is_empty())
+                .then(|| exception::buried(found.trailing))
+                .flatten()
+                .unwrap_or(found.trailing.len()),
+        );
         frame.code = (!source.is_empty()).then(|| context.share(source.trim_end()));
         context.push_frame(own_stack(self.sighting.last_link()), frame);
         self.frame_indent = found.start.min(indent(line.text).max(2));

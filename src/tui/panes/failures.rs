@@ -16,7 +16,11 @@ pub fn summary(app: &App) -> String {
         parts.push(if incident.root.ranks.is_empty() {
             "1 root".into()
         } else {
-            format!("root on {}", incident.root.ranks.named())
+            format!(
+                "{} on {}",
+                if incident.root.role == Role::Timeout { "timeout" } else { "root" },
+                incident.root.ranks.named()
+            )
         });
         let victims = incident
             .fallout
@@ -125,7 +129,8 @@ fn timeline(app: &App, incident: &Incident, width: usize) -> Vec<Item> {
 
 fn row(app: &App, id: super::ItemId, label: &str, failure: &Failure, width: usize) -> Item {
     let is_root = label == "ROOT";
-    let count = (failure.count > 1 && failure.ranks.len() < 2).then(|| format!("×{}", failure.count));
+    let count =
+        (failure.count > 1 && failure.ranks.len() < 2 && label != "fallout").then(|| format!("×{}", failure.count));
     let who: Vec<_> =
         failure.time.map(|time| time.to_string()).into_iter().chain(failure.whereabouts()).chain(count).collect();
     let is_shown = app.chosen_failure.is_some() && app.failure().is_some_and(|shown| std::ptr::eq(shown, failure));

@@ -27,11 +27,14 @@ fn pane_of(kind: StackKind) -> Pane {
 fn sections(app: &App, kind: StackKind) -> Vec<Section<'_>> {
     let width = super::width(app, pane_of(kind));
     let stacks: Vec<_> =
-        app.failure().iter().flat_map(|failure| &failure.stacks).filter(|stack| stack.kind == kind).collect();
+        app.stack_owner(kind).iter().flat_map(|failure| &failure.stacks).filter(|stack| stack.kind == kind).collect();
     let own = stacks.iter().enumerate().map(|(index, stack)| {
         let title =
             stack.title.as_deref().map(shorten_paths).or_else(|| (index > 0).then(|| "another stack".to_owned()));
-        let title = title.filter(|_| stacks.len() > 1 && (index > 0 || kind == StackKind::Native));
+        let is_obvious = index == 0
+            && (stacks.len() == 1 && kind == StackKind::Native
+                || app.failure().is_some_and(|failure| failure.owns(stack)));
+        let title = title.filter(|_| !is_obvious);
         Section {
             heading: title
                 .iter()
@@ -49,7 +52,7 @@ fn sections(app: &App, kind: StackKind) -> Vec<Section<'_>> {
 
     let mut branches: Vec<Section> = Vec::new();
     let mut heading = Vec::new();
-    for branch in tree::branches(&incident.rank_stacks) {
+    for branch in tree::branches(&incident.rank_stacks, &incident.suspects) {
         let is_odd = branch.ranks == incident.suspects
             || (branch.ranks == incident.root.ranks && incident.root.role != Role::Timeout);
         let note = if branch.depth == 0 {
@@ -115,7 +118,9 @@ pub fn summary(app: &App, kind: StackKind, is_folded: bool) -> String {
         return "none".into();
     }
     let mut parts = vec![if shown == all { counted(all, "frame") } else { format!("{shown} of {all} frames") }];
-    let failure = app.failure();
+    let failure = app.stack_owner(kind);
+    let is_borrowed = kind == StackKind::Native && !app.has_stack(kind);
+    parts.extend(is_borrowed.then(|| "of the fallout".to_owned()));
     parts.extend(match kind {
         StackKind::Python if is_folded => failure.and_then(|failure| failure.user_frame.as_ref()).map(Frame::summary),
         StackKind::Native if is_folded => {

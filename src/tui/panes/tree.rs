@@ -9,10 +9,12 @@ pub struct Branch<'a> {
     pub frames: &'a [Frame],
 }
 
-/// In reading order, the smaller side of each fork first: it is the one that stands out.
-pub fn branches(stacks: &[RankStack]) -> Vec<Branch<'_>> {
+/// In reading order, with the suspects' side of each fork first, and else the smaller one.
+pub fn branches<'a>(stacks: &'a [RankStack], suspects: &Ranks) -> Vec<Branch<'a>> {
     let mut branches = Vec::new();
-    grow(&stacks.iter().collect::<Vec<_>>(), 0, 0, &mut branches);
+    let mut stacks: Vec<_> = stacks.iter().collect();
+    stacks.sort_by_key(|stack| (!stack.ranks.overlaps(suspects), stack.ranks.len()));
+    grow(&stacks, 0, 0, &mut branches);
     branches
 }
 
@@ -33,7 +35,6 @@ fn grow<'a>(stacks: &[&'a RankStack], from: usize, depth: usize, branches: &mut 
             None => sides.push(vec![stack]),
         }
     }
-    sides.sort_by_key(|side| side.iter().map(|stack| stack.ranks.len()).sum::<usize>());
     sides.iter().for_each(|side| grow(side, fork, depth + 1, branches));
 }
 

@@ -52,7 +52,12 @@ fn title(app: &App, width: usize) -> Line<'static> {
         parts.push(format!("{}reading {done}", if app.incident().is_some() { "provisional · " } else { "" }));
     } else if diagnosis.runs > 1 {
         let run = app.incident().map_or(diagnosis.runs, |incident| incident.run + 1);
-        parts.push(format!("{} {run} of {}", if diagnosis.is_thread { "report" } else { "run" }, diagnosis.runs));
+        let report = diagnosis.incidents.iter().filter(|incident| incident.run < run).count();
+        parts.push(if diagnosis.is_thread {
+            format!("report {report} of {}", diagnosis.incidents.len())
+        } else {
+            format!("run {run} of {}", diagnosis.runs)
+        });
     }
     let ranks = app.incident().and_then(|incident| incident.world_size).map_or(app.vitals.ranks, |size| size as usize);
     parts.extend((ranks > 1).then(|| counted(ranks, "rank")));
@@ -93,6 +98,15 @@ fn verdict(app: &App, incident: &Incident, width: usize) -> Vec<Line<'static>> {
     if let Some(cause) = root.causes.first() {
         let text = cause.text.find("Assertion `").map_or(cause.text.as_str(), |start| &cause.text[start..]);
         lines.push(indented(&shortened(text), Ink::Warning));
+    }
+    if let Some(title) = root
+        .stacks
+        .first()
+        .filter(|stack| !root.owns(stack))
+        .and_then(|stack| stack.title.as_ref())
+        .filter(|title| title.contains("Error: ") && root.causes.is_empty())
+    {
+        lines.push(indented(&format!("then {}", shortened(title)), Ink::Warning));
     }
     let mut parts = phrases::verdict_parts(incident);
     while parts.len() > 2 && parts.join(" · ").width() > room && !parts[parts.len() - 1].contains(" in ") {

@@ -65,7 +65,7 @@ pub fn areas(app: &App, body: Rect, mut wanted: [usize; 6]) -> [Rect; 6] {
         (column(&LEFT).max(column(&RIGHT)) - LEFT.len(), focus != Pane::Log),
         (wanted[Pane::Log as usize], focus == Pane::Log),
     ];
-    let top = share(usize::from(body.height) - LEFT.len() - 1, &requests)[0] as u16 + LEFT.len() as u16;
+    let top = body.height - 1 - share(usize::from(body.height) - LEFT.len() - 1, &requests)[1] as u16;
     let (left, right) = (pane_width(app, Pane::Failures), pane_width(app, Pane::Suggestions));
     stack(&LEFT, Rect { width: left, height: top, ..body });
     stack(&RIGHT, Rect { x: left + GUTTER, width: right, height: top, ..body });
