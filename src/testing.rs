@@ -1,5 +1,6 @@
 //! What the unit tests share.
 
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use crate::diagnose::{FrameSettings, Knowledge};
@@ -14,4 +15,12 @@ pub fn engine() -> &'static Engine {
 
 pub fn engine_with(rules: Rules) -> Engine {
     Engine::new(Arc::new(Knowledge::new(rules, FrameSettings::default()).unwrap()), 3).unwrap()
+}
+
+/// Every log under `fixtures/`, in a fixed order.
+pub fn fixtures() -> Vec<(PathBuf, Vec<u8>)> {
+    let entries = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures")).sort_by_file_name();
+    let paths = entries.into_iter().map(|entry| entry.unwrap().into_path());
+    let logs = paths.filter(|path| path.extension().is_some_and(|ending| ending == "log"));
+    logs.map(|path| (path.clone(), std::fs::read(path).unwrap())).collect()
 }

@@ -72,7 +72,7 @@ impl Episode {
         }
     }
 
-    pub fn add(&mut self, sighting: Sighting, mut identity: Identity, rules: &Rules, reached: &mut Reached) {
+    pub fn add(&mut self, mut sighting: Sighting, mut identity: Identity, rules: &Rules, reached: &mut Reached) {
         // A stack with no message of its own belongs to the failure just before it.
         if let Some(index) = self.last_group.filter(|_| sighting.links[identity.link].headline.is_empty()) {
             let group = &mut self.groups.all[index];
@@ -95,6 +95,10 @@ impl Episode {
         let is_scheduler = sighting.fate == Fate::Fatal
             && rule.is_some_and(|rule| rule.line.is_some())
             && matches!(identity.role, Role::Evicted | Role::Signalled | Role::Wrapper);
+        if is_scheduler {
+            // Whichever task relays the scheduler's words is no culprit.
+            (sighting.ranks, sighting.host) = (None, None);
+        }
         self.launcher.is_killing_all |= is_scheduler;
         self.is_reported |= is_scheduler
             || (identity.role == Role::Fault && sighting.fate == Fate::Fatal && sighting.links[0].stacks.is_empty());

@@ -105,7 +105,12 @@ impl Recovery {
             Some(Fate::Uncaught) if is_consequence => {
                 self.fresh_steps >= 12 || self.task_lines >= 20 || (self.relaunched && self.lines >= 20 && !is_exit)
             }
-            Some(_) => !is_consequence && (self.has_resumed(episode) || (self.relaunched && !episode.has_ranks)),
+            Some(_) => {
+                // A lone process prints nothing after its end, so real output is another run's.
+                let is_alone = !episode.has_ranks && episode.launcher.workers.is_empty();
+                let ran_again = is_alone && (self.relaunched || self.steps > 0 || self.plain_lines >= 25);
+                !is_consequence && (self.has_resumed(episode) || ran_again)
+            }
         }
     }
 }

@@ -150,7 +150,9 @@ impl Timeline {
         };
         let has_failed = match episode.severity {
             Some(Fate::Fatal) => true,
-            Some(Fate::Uncaught) => recovery.talked || recovery.relaunched || went_back(),
+            Some(Fate::Uncaught) => {
+                recovery.talked || recovery.relaunched || !recovery.has_resumed(&episode) || went_back()
+            }
             Some(Fate::Caught) => recovery.talked && recovery.first_step.is_none(),
             _ => false,
         };
@@ -195,7 +197,7 @@ impl Opening {
     fn note(&mut self, event: &Event, after_failure: bool) -> bool {
         let is_opening = self.events < OPENING_LINES;
         self.events += u32::from(is_opening);
-        let Event::Chatter { fingerprint, is_noise: false, .. } = *event else { return false };
+        let Event::Chatter { fingerprint: Some(fingerprint), .. } = *event else { return false };
         let is_repeat = self.first_line == Some(fingerprint);
         if is_opening && !after_failure {
             self.is_ambiguous |= is_repeat;

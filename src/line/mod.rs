@@ -118,15 +118,19 @@ impl Cleaner {
         let is_suspect = |byte: u8| {
             !(b' '..=b'~').contains(&byte) | (byte == b'&') | (byte == b'%') | (byte == b'[') | (byte == b'`')
         };
+        // Whole chunks are tested with SIMD, so the last one overlaps its neighbour rather than fall short.
+        let is_in = |chunk: &[u8; 16]| chunk.iter().fold(false, |any, &byte| any | is_suspect(byte));
+        let has_suspect = |bytes: &[u8]| bytes.last_chunk().is_none_or(is_in) || bytes.as_chunks().0.iter().any(is_in);
         let is_known_start = piece.bytes.starts_with(b"[rank") || piece.bytes.starts_with(b"frame #");
         if !is_known_start
             || !self.unfinished.is_empty()
             || piece.before.0.ends_with(b"\r")
-            || piece.bytes[1..].iter().fold(false, |any, &byte| any | is_suspect(byte))
+            || has_suspect(&piece.bytes[1..])
         {
             return None;
         }
-        let raw = std::str::from_utf8(piece.bytes).ok()?;
+        // SAFETY: every byte has just been found to be ASCII.
+        let raw = unsafe { std::str::from_utf8_unchecked(piece.bytes) };
         let mut writer = Writer::default();
         let text = prefix::rank_tag(raw, &mut writer).unwrap_or(raw);
         Some((raw, writer, text))

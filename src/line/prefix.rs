@@ -234,7 +234,9 @@ fn elapsed_time<'a>(text: &'a str, _: &mut Writer<'a>) -> Option<&'a str> {
 /// `srun -l`'s right-aligned ` 7: `.
 fn srun_label<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
     let label = text.trim_start_matches(' ');
-    let (task, rest) = leading_number(label).filter(|_| writer.task.is_none() && writer.rank.is_none())?;
+    // Rust numbers its frames alike, so only a time may stand before the label, and then without padding.
+    let may_follow = writer.channel == 0 && (writer.time.is_none() || text.len() - label.len() < 2);
+    let (task, rest) = leading_number(label).filter(|_| may_follow)?;
     let after = own_space(rest.strip_prefix(':')?).filter(|_| text.len() - rest.len() <= 6)?;
     writer.task = Some(task);
     writer.through(&label[..label.len() - rest.len()]);

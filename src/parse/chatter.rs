@@ -20,9 +20,10 @@ pub fn classify(line: &Line) -> Event {
     if line.writer.id() == 0 && !line.is_logged() && is_talk(line.text) {
         return Event::Talk;
     }
+    let is_noise = is_noise(line);
     Event::Chatter {
-        fingerprint: fingerprint(line.body.trim()),
-        is_noise: is_noise(line),
+        fingerprint: (!is_noise).then(|| fingerprint(line.body.trim())),
+        is_noise,
         is_from_task: line.writer.task.is_some() || line.writer.tags_every_write,
     }
 }

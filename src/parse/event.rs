@@ -30,7 +30,8 @@ pub enum Event {
     Talk,
     /// Any other line. Dying jobs print noise; only working ones print much else.
     Chatter {
-        fingerprint: u64,
+        /// Of a line that is distinctive enough to mark the program's start.
+        fingerprint: Option<u64>,
         is_noise: bool,
         is_from_task: bool,
     },

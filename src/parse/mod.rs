@@ -127,10 +127,14 @@ impl Blocks {
             }
         } else {
             attach_prelude(&mut events, prelude);
-            let chatter = matches!(opened, Opened::No).then(|| chatter::classify(line));
+            let mut chatter = matches!(opened, Opened::No).then(|| chatter::classify(line));
             let is_plain = matches!(chatter, Some(Event::Chatter { .. }));
             let absorbed = self.open.get_mut(&id).is_some_and(|open| open.block.leftover(line, is_plain));
-            events.extend(chatter.filter(|_| !absorbed));
+            // A message has no terminator, so a line that it took may yet be the next run's first.
+            if let Some(Event::Chatter { is_noise, .. }) = &mut chatter {
+                *is_noise |= absorbed;
+            }
+            events.extend(chatter);
             self.enqueue(events);
         }
         self.count_line();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::event::{Event, RankBasis, Sighting};
 use super::format::{Context, Format, Opened, Opener};
@@ -46,7 +46,13 @@ impl Triggers {
         let of_rules = rules.texts().into_iter().map(|(index, text)| (Target::Rule(index), text));
         let (targets, texts): (Vec<_>, Vec<_>) =
             of_formats.chain(of_facts).chain(of_rules).map(|(target, text)| (target, text.to_owned())).unzip();
-        Ok(Self { searcher: AhoCorasick::new(&texts)?, texts, targets, formats, rules })
+        Ok(Self {
+            searcher: AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).dense_depth(6).build(&texts)?,
+            texts,
+            targets,
+            formats,
+            rules,
+        })
     }
 
     /// A line that holds none of these starts nothing.

@@ -6,6 +6,8 @@ mod prefilter;
 mod rows;
 mod scanner;
 mod search;
+#[cfg(test)]
+mod tests;
 
 pub use parallel::scan;
 pub use prefilter::Prefilter;

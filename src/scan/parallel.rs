@@ -42,8 +42,8 @@ pub fn scan(text: &Text, end: u64, scanner: &mut Scanner, threads: usize) -> io:
         }
         _ => {
             while reader.scanner.end() < end {
-                reader.push(BLOCK)?;
                 text.index_line(reader.scanner.end(), reader.scanner.position().line);
+                reader.push(BLOCK)?;
             }
         }
     }

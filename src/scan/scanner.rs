@@ -117,10 +117,11 @@ impl Scanner {
             }
             let unread = &self.buffer[self.start..complete];
             let Some(length) = first_break(unread) else { break };
-            let breaks = unread[length..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r' | 0)).count();
+            let breaks = unread[length..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r' | 0));
+            let (breaks, lines) =
+                breaks.fold((0, 0), |(breaks, lines), &byte| (breaks + 1, lines + u64::from(byte == b'\n')));
             self.parse(length);
-            let lines = self.buffer[self.start + length..][..breaks].iter().filter(|&&byte| byte == b'\n').count();
-            self.advance(length + breaks, lines as u64);
+            self.advance(length + breaks, lines);
         }
     }
 

@@ -57,15 +57,17 @@ pub fn publish(mut session: Session, send: impl Fn(Update)) -> Result<()> {
 
     let (mut monitor, mut vitals, mut outages, mut notices) = (Monitor::default(), Vitals::default(), Vec::new(), 0);
     let (mut is_stale, mut is_caught_up, mut due) = (true, false, Instant::now());
+    let mut last_phase = Phase::Scanning;
+    let is_live = session.options.follow || session.readings.iter().any(|reading| reading.log.is_live());
     while !bus.is_stopped() {
         let started = Instant::now();
         let has_changed = session.step()?;
         let views = session.views();
-        is_caught_up |= session.options.follow
-            && views.iter().all(|view| {
-                view.text.expected_len() == view.text.len()
-                    && (view.host.is_none() || !has_changed && view.text.len() > 0)
-            });
+        let has_all = |view: &LogView| {
+            view.host.is_none()
+                || (view.text.expected_len() == view.text.len() && view.text.scanned() + 4096 > view.text.len())
+        };
+        is_caught_up |= is_live && views.iter().all(has_all);
         let phase = match (session.has_ended(), is_caught_up) {
             (true, _) => Phase::Ended,
             (_, true) => Phase::Following,
@@ -74,7 +76,9 @@ pub fn publish(mut session: Session, send: impl Fn(Update)) -> Result<()> {
         if has_changed {
             send(Update::Logs(views));
         }
-        is_stale |= has_changed || std::mem::replace(&mut notices, bus.notices().len()) != notices;
+        is_stale |= has_changed
+            || std::mem::replace(&mut last_phase, phase) != phase
+            || std::mem::replace(&mut notices, bus.notices().len()) != notices;
         // Until the scan reaches the end, the tail's verdict is the better one.
         let is_ready = phase == Phase::Ended || (Instant::now() >= due && (phase == Phase::Following || !is_previewed));
         if is_stale && is_ready {

@@ -85,7 +85,8 @@ impl Log {
     fn sniff(&mut self, flow: Flow) -> Result<Flow> {
         // A live log can't wait for a full sample.
         let enough = if self.options.follow { 6 } else { decode::SAMPLE as u64 };
-        if self.text.len() < enough && flow == Flow::Open {
+        let has_line = || self.options.follow && self.text.read(0..enough).is_ok_and(|head| head.contains(&b'\n'));
+        if self.text.len() < enough && flow == Flow::Open && !has_line() {
             return Ok(flow);
         }
         self.is_sniffed = true;
@@ -101,6 +102,11 @@ impl Log {
             decode::decoded(Box::new(raw), &name, &bus)
         }));
         self.feed.poll()
+    }
+
+    /// Whether it is read as it grows, as a pipe to a screen is even without `--follow`.
+    pub fn is_live(&self) -> bool {
+        self.options.follow
     }
 
     /// The end of a large plain log, for a first verdict.

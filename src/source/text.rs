@@ -134,8 +134,10 @@ impl Text {
     }
 
     pub fn index_line(&self, offset: u64, line: u64) {
+        // Lines can't be counted across a gap.
+        let spacing = if self.kept_before(offset).is_some() { 1 } else { INDEX_SPACING };
         let mut index = lock(&self.index);
-        if offset >= index.last().map_or(0, |(last, _)| *last) + INDEX_SPACING {
+        if offset >= index.last().map_or(0, |(last, _)| *last) + spacing {
             index.push((offset, line));
         }
     }

@@ -26,7 +26,7 @@ pub const TRACEBACK: Format = Format {
 /// An exception's line with no traceback above it.
 pub const BARE_EXCEPTION: Format = Format {
     triggers: &[
-        "Error: ",
+        "Error",
         "Exception",
         "KeyboardInterrupt",
         "RemoteTraceback",

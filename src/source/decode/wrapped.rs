@@ -13,6 +13,7 @@ pub fn width(sample: &[u8]) -> Option<usize> {
     };
     // PowerShell dresses up the first line of stderr as an error record, and wraps only stderr.
     if let Some(start) = memchr::memmem::find(sample, b"+ CategoryInfo") {
+        let start = memchr::memrchr(b'\n', &sample[..start]).unwrap_or(0);
         let counts = lengths(&String::from_utf8_lossy(&sample[start..]));
         let (&width, &count) = counts.range(20..).max_by_key(|&(width, count)| (count, width))?;
         let longer: usize = counts.range(width + 1..).map(|(_, count)| count).sum();

@@ -60,6 +60,8 @@ if [ $n -gt 0 ]; then tail -c +$(({start} + 1)) "$f" | head -c $n | {{ printf .;
 
 pub fn open(host: &Arc<Host>, path: &str, mut label: LogLabel, options: &Options) -> Log {
     let (text, path) = (Arc::new(Text::default()), plain_path(path));
+    // Something is expected until the host says how much.
+    text.expect(1);
     label.host = label.host.or_else(|| host.name.rsplit('@').next().map(str::to_owned));
     let reader = RemoteReader {
         host: host.clone(),
@@ -119,7 +121,10 @@ impl RemoteReader {
                 Err(error) if !follow && failures == ATTEMPTS => return Err(error),
                 Err(_) => failures += 1,
                 Ok(None) if !follow => bail!("not a readable file"),
-                Ok(None) => failures = 0,
+                Ok(None) => {
+                    self.text.expect(0);
+                    failures = 0;
+                }
                 Ok(Some(chunk)) => {
                     let was_replaced = self.last.as_ref().is_some_and(|(inode, _)| *inode != chunk.inode)
                         || chunk.size < self.position;

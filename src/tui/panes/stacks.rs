@@ -151,7 +151,9 @@ pub fn summary(app: &App, kind: StackKind, is_folded: bool) -> String {
 pub fn items(app: &App, kind: StackKind) -> Vec<Item> {
     let (pane, sections) = (pane_of(kind), sections(app, kind));
     let (state, width) = (&app.panes[pane as usize], super::width(app, pane));
-    let visible = || sections.iter().flat_map(|section| &section.frames).filter(|frame| !is_hidden(app, frame));
+    let has_revealed = state.opened.iter().any(|id| id.2 == 0);
+    let visible =
+        || sections.iter().flat_map(|section| &section.frames).filter(|frame| !is_hidden(app, frame) || has_revealed);
     let location_width = visible().map(|frame| frame.location().len()).max().unwrap_or(0).min(width / 3) + 2;
     let name_width = visible().map(|frame| phrases::function_name(frame, kind).len()).max().unwrap_or(0);
     let name_width =

@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
+use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGWINCH};
 use signal_hook::iterator::Signals;
 
 use crate::tui::app::Message;
 
-/// The longest that lending the terminal has to wait for the reader.
-const POLL: Duration = Duration::from_millis(150);
+/// crossterm spins through the last millisecond of each poll, so an idle screen polls rarely.
+const POLL: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 struct State {
@@ -57,6 +57,8 @@ impl Input {
     /// Returns once the reader can't take another program's keys.
     pub fn pause(&self) {
         self.0.is_reading.store(false, Ordering::SeqCst);
+        // A resize is the one thing that ends crossterm's poll early.
+        signal_hook::low_level::raise(SIGWINCH).ok();
         drop(self.0.turn.lock());
     }
 
@@ -83,5 +85,6 @@ impl State {
 impl Drop for Input {
     fn drop(&mut self) {
         self.0.is_over.store(true, Ordering::SeqCst);
+        signal_hook::low_level::raise(SIGWINCH).ok();
     }
 }
