@@ -94,7 +94,10 @@ fn is_library(path: &str) -> bool {
         .is_some_and(|(root, _)| matches!(root, "torch" | "tqdm" | "numpy" | "pandas" | "multiprocessing"));
     let is_cell = contains_any(path, &["<ipython-input", "/ipykernel_"]);
     let is_script = path.contains("/bin/") && !base_name(path).contains('.');
-    !is_cell && (shortened_root || is_script || contains_any(path, &TABLE.library_paths))
+    // Windows keeps the standard library in a plain `lib`.
+    let is_standard = path.get(2..3) == Some(":")
+        && path.split_once("/lib/").is_some_and(|(root, _)| contains_any(root, &["ython", "conda", "/envs/"]));
+    !is_cell && (is_standard || shortened_root || is_script || contains_any(path, &TABLE.library_paths))
 }
 
 /// Installed packages that are the user's project: the one that the program started in, or one that

@@ -59,7 +59,7 @@ impl Recovery {
         let finished = self.completed && self.steps >= 3;
         match episode.severity {
             None | Some(Fate::Ignored | Fate::Hint) => true,
-            Some(Fate::Caught) => self.steps >= 2 || self.plain_lines >= 25,
+            Some(Fate::Caught) => self.steps >= 2 || self.plain_lines >= 50,
             Some(Fate::Uncaught) => {
                 self.fresh_steps >= 4
                     || self.steps >= 12
@@ -102,13 +102,15 @@ impl Recovery {
                 self.has_resumed(episode) && (self.fresh_steps >= 3 || role < Role::Wrapper)
                     || (self.relaunched && role < Role::Wrapper && (!is_exit || self.plain_lines >= 2))
             }
+            // Other ranks' bars run on until the launcher notices the exit that the error led to.
+            Some(Fate::Uncaught) if is_exit && role != Role::Signalled => self.task_lines >= 20,
             Some(Fate::Uncaught) if is_consequence => {
                 self.fresh_steps >= 12 || self.task_lines >= 20 || (self.relaunched && self.lines >= 20 && !is_exit)
             }
             Some(_) => {
                 // A lone process prints nothing after its end, so real output is another run's.
                 let is_alone = !episode.has_ranks && episode.launcher.workers.is_empty();
-                let ran_again = is_alone && (self.relaunched || self.steps > 0 || self.plain_lines >= 25);
+                let ran_again = is_alone && (self.relaunched || self.steps >= 3 || self.plain_lines >= 25);
                 !is_consequence && (self.has_resumed(episode) || ran_again)
             }
         }

@@ -9,6 +9,10 @@ use crate::line::{Level, Line, announces_completion, is_bar, is_talk, read_progr
 use crate::text::{locate, starts_with_any};
 
 pub fn classify(line: &Line) -> Event {
+    // A tracker's closing summary quotes the last loss and step.
+    if line.body.starts_with("wandb: ") {
+        return Event::Chatter { fingerprint: None, is_noise: true, is_from_task: false };
+    }
     if announces_completion(line.body) {
         return Event::Completed;
     }
@@ -32,10 +36,7 @@ pub fn classify(line: &Line) -> Event {
 fn is_noise(line: &Line) -> bool {
     let body = line.body;
     line.level > Some(Level::Info)
-        || starts_with_any(
-            body,
-            &[" ", "\t", "wandb: ", "srun: ", "import time:", "[NbConvertApp]", "---", "===", "***"],
-        )
+        || starts_with_any(body, &[" ", "\t", "srun: ", "import time:", "[NbConvertApp]", "---", "===", "***"])
         || locate!(body, "NCCL INFO").or(locate!(body, "Warning")).or(locate!(body, "rror")).is_some()
         || is_bar(body)
         || !body.contains(char::is_alphabetic)

@@ -1,0 +1,155 @@
+#!/usr/bin/env python3
+"""Times a release build beside its peers, and says which targets it meets. Linux only.
+
+Usage: bench.py [scan|scale|archives|screen|follow|flood ...]     (default: all)
+Needs tmux, GNU time, ripgrep, less, gzip, zstd, xz and bzip2, and 13 GiB in the temporary folder.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from tmux import Terminal
+from workloads import CACHE, chatter, handled, log, progress, rank_files, storm, training
+
+Result = tuple[str, float, float]  # what, measured, at most
+ROOT = Path(__file__).resolve().parent.parent
+BINARY = str(ROOT / "target/release/crashdive")
+GREP = ["rg", "-n", "Traceback|Error|Killed|NCCL WARN|frame #"]
+
+
+def timed(command: list[str], output: int = subprocess.PIPE) -> tuple[float, float, bytes]:
+    """Seconds, peak MiB and output."""
+    start = time.perf_counter()
+    done = subprocess.run(["/usr/bin/time", "-f", "%M", *command], stdout=output, stderr=subprocess.PIPE, check=True)
+    return time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024, done.stdout
+
+
+def report(path: Path) -> tuple[float, float]:
+    seconds, peak, output = timed([BINARY, "report", "--format", "json", str(path)])
+    if "OutOfMemoryError" not in json.loads(output)["incidents"][-1]["root"]["headline"]:
+        sys.exit(f"wrong result for {path}, so its speed doesn't count")
+    return seconds, peak
+
+
+def ratio(ours: Callable[[], float], theirs: Callable[[], float], turns: int = 5) -> float:
+    ours()
+    return statistics.median(ours() / theirs() for _ in range(turns))
+
+
+def against(path: Path, peer: list[str], output: int = subprocess.PIPE, turns: int = 5) -> float:
+    return ratio(lambda: report(path)[0], lambda: timed([*peer, str(path)], output)[0], turns)
+
+
+def scan() -> Iterator[Result]:
+    for name, path, most, most_mib in (
+        ("1 GiB training log", log(training, 1024), 1.3, 64),
+        ("16,384-rank crash", log(storm, 16384), 5.0, 128),
+        ("one 240 MiB line", log(progress, 256), 1.0, 64),
+    ):
+        yield f"{name}, report / ripgrep", against(path, GREP), most
+        yield f"{name}, peak MiB", report(path)[1], most_mib
+
+
+def growth(large: Path, small: Path) -> float:
+    return ratio(lambda: report(large)[0], lambda: report(small)[0], 3)
+
+
+def scale() -> Iterator[Result]:
+    yield "10 GiB / 1 GiB", growth(log(training, 10240), log(training, 1024)), 11
+    yield "10 GiB, peak MiB", report(log(training, 10240))[1], 64
+    yield "131,072 ranks / 16,384", growth(log(storm, 131072), log(storm, 16384)), 10
+    yield "10,000 files / 1,000", growth(rank_files(10000), rank_files(1000)), 11
+    yield "a million handled tracebacks, peak MiB", report(log(handled, 1_000_000))[1], 64
+
+
+def archives() -> Iterator[Result]:
+    for tool, mib in (("gzip", 256), ("zstd", 1024), ("xz", 256), ("bzip2", 64)):
+        packed = CACHE / f"training-{mib}.{tool}"
+        if not packed.exists():
+            packed.write_bytes(subprocess.run([tool, "-1c", log(training, mib)], capture_output=True, check=True).stdout)
+        yield f"{tool}, report / its own decompressor", against(packed, [tool, "-dc"], subprocess.DEVNULL, 3), 1.3
+
+
+def time_to(command: str, text: str) -> float:
+    with Terminal(f"exec {command}") as terminal:
+        return terminal.wait_for(text)
+
+
+def screen() -> Iterator[Result]:
+    path = log(training, 1024)
+    ours, less = f"{BINARY} {path}", f"less -n +G {path}"
+    yield "1 GiB, cause on screen / less", ratio(lambda: time_to(ours, "OutOfMem"), lambda: time_to(less, "frame #5"), 7), 4
+    with Terminal(f"exec {BINARY} {log(training, 10240)}") as terminal:
+        terminal.wait_for("provisional")
+        yield "a key during a scan, ms", 1000 * terminal.answer(["?"], "Move down"), 33
+    with Terminal(f"exec {ours}") as terminal:
+        time.sleep(1.5)
+        seconds = terminal.answer(["/", "No such words", "Enter"], "No match")
+        yield "search through 1 GiB / ripgrep", seconds / timed(["rg", "-c", "No such words|OutOfMem", str(path)])[0], 1.5
+        yield "jump to a line, ms", 1000 * terminal.answer([":", "5000000", "Enter"], "5000001"), 33
+    with Terminal(f"exec {BINARY} demo") as terminal:
+        terminal.wait_for("attention.py")
+        sizes = []
+        for key in "fgjjjjjjj":
+            before = terminal.bytes_sent()
+            terminal.tmux("send-keys", key)
+            time.sleep(0.2)
+            sizes.append(terminal.bytes_sent() - before)
+        yield "bytes for one frame step, at most", max(sizes[2:]), 1000
+
+
+def cpu_seconds(process: Path) -> float:
+    fields = (process / "stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def follow() -> Iterator[Result]:
+    with tempfile.NamedTemporaryFile("w", buffering=1) as file, Terminal(f"exec {BINARY} -f {file.name}") as terminal:
+        delays = []
+        for n in range(9):
+            time.sleep(0.37)
+            start = time.perf_counter()
+            file.write(f"checkpoint {n} saved\n")
+            delays.append(terminal.wait_for(f"checkpoint {n} saved", start))
+        yield "appended line on screen, ms", 1000 * statistics.median(delays), 25
+        time.sleep(1)
+        cpu, sent = cpu_seconds(terminal.process()), terminal.bytes_sent()
+        time.sleep(10)
+        yield "idle, % of a core", (cpu_seconds(terminal.process()) - cpu) * 10, 0.5
+        yield "idle, bytes/s", (terminal.bytes_sent() - sent) / 10, 100
+
+
+def flood() -> Iterator[Result]:
+    """Pipes 10 GiB as fast as it is taken."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "block").write_bytes(chatter(16 << 20))
+        producer = f"for i in $(seq 640); do cat {folder}/block; done; echo the very end; sleep 60"
+        with Terminal(f"exec {BINARY} < <({producer})") as terminal:
+            time.sleep(2)
+            delays = [terminal.answer(["?"], text) for text in ("Move down", "1 Failures") * 5]
+            yield "a key during the flood, ms", 1000 * statistics.median(delays), 50
+            yield "seconds to drain 10 GiB (54 is 200 MB/s)", terminal.wait_for("the very end"), 54
+            status = (terminal.process() / "status").read_text()
+            yield "10 GiB piped, peak MiB", int(status.split("VmHWM:")[1].split()[0]) / 1024, 64
+
+
+def main() -> None:
+    benchmarks = {each.__name__: each for each in (scan, scale, archives, screen, follow, flood)}
+    subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=ROOT, check=True)
+    missed = 0
+    for name in sys.argv[1:] or benchmarks:
+        for what, measured, target in benchmarks[name]():
+            print(f"{'ok  ' if measured <= target else 'MISS'} {what}: {measured:.2f} (target {target})", flush=True)
+            missed += measured > target
+    sys.exit(1 if missed else 0)
+
+
+if __name__ == "__main__":
+    main()

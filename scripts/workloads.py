@@ -1,0 +1,107 @@
+"""Seeded synthetic logs for bench.py, cached in the system's temporary folder."""
+
+import random
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+CACHE = Path(tempfile.gettempdir(), "crashdive-bench")
+SITE = "/opt/venv/lib/python3.11/site-packages"
+OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
+LOST = "torch.distributed.DistBackendError: NCCL error: remote process exited or there was a network error"
+
+
+def traceback(rank: int, error: str) -> list[str]:
+    frames = [("/srv/lm/train.py", 212, "<module>", "main()"), ("/srv/lm/train.py", 180, "main", "loss = model(batch)")]
+    for depth in range(5):
+        module = f"{SITE}/torch/nn/modules/module.py"
+        frames += [
+            (module, 1736, "_wrapped_call_impl", "return self._call_impl(*args, **kwargs)"),
+            (module, 1747, "_call_impl", "return forward_call(*args, **kwargs)"),
+            ("/srv/lm/attention.py", 40 + depth, "forward", "hidden = self.block(hidden, mask)"),
+        ]
+    body = [text for file, line, name, code in frames for text in (f'  File "{file}", line {line}, in {name}', f"    {code}")]
+    return [f"[rank{rank}]: {line}\n" for line in ("Traceback (most recent call last):", *body, error)]
+
+
+def watchdog(rank: int) -> str:
+    message = (
+        f"[Rank {rank}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9120, OpType=ALLREDUCE, "
+        f"NumelIn=4096, NumelOut=4096, Timeout(ms)=600000) ran for {600000 + rank % 99} milliseconds before timing out."
+    )
+    frames = "".join(
+        f"frame #{n}: c10d::ProcessGroupNCCL::watchdogHandler() + 0x96 ({0x7F0000000096 + (rank + n) * 4096:#x} in {SITE}/torch/lib/libtorch_cuda.so)\n"
+        for n in range(6)
+    )
+    return (
+        f"[rank{rank}]:[E301 10:20:00.{rank:09} ProcessGroupNCCL.cpp:616] {message}\n"
+        f"terminate called after throwing an instance of 'c10::DistBackendError'\n  what():  {message}\n{frames}\n"
+    )
+
+
+def chatter(size: int) -> bytes:
+    """Ordinary output, with words that resemble a failure and aren't one."""
+    rng, parts, written = random.Random(1), [], 0
+    while written < size:
+        step, loss = len(parts) + 1, 2 + rng.random()
+        text = "".join(
+            f"[rank{rank}]: [2025-03-01 10:{step // 60 % 60:02}:{step % 60:02}][INFO][trainer.py:88] step {step} | loss {loss:.4f} "
+            f"| lr 3.0e-04 | top1_error {rng.random():.3f} | tokens/s {rng.randrange(9000, 9999)}\n"
+            for rank in range(8)
+        )
+        text += "".join(f"\rEpoch 1: {n:3}%|{'█' * (n // 10):10}| {n}/100 [00:10<00:10, 2.41it/s]" for n in (25, 50, 100)) + "\n"
+        if step % 500 == 0:
+            text += f"{SITE}/torch/utils/checkpoint.py:87: UserWarning: None of the inputs have requires_grad=True.\n"
+        parts.append(text.encode())
+        written += len(parts[-1])
+    return b"".join(parts)
+
+
+def training(mib: int) -> Iterator[bytes]:
+    block = chatter(16 << 20)
+    yield from (block for _ in range(mib // 16))
+    yield "".join([*traceback(3, OOM), *(watchdog(rank) for rank in range(8) if rank != 3)]).encode()
+
+
+def storm(ranks: int) -> Iterator[bytes]:
+    """One rank runs out of memory, and every other reports twice, 64 at a time, line by line."""
+    for first in range(0, ranks, 64):
+        group = range(first, first + 64)
+        copies = [traceback(rank, OOM if rank == ranks // 3 else LOST) for rank in group]
+        yield "".join(line for lines in zip(*copies, strict=True) for line in lines).encode()
+        yield "".join(watchdog(rank) for rank in group if rank != ranks // 3).encode()
+
+
+def progress(mib: int) -> Iterator[bytes]:
+    block = "".join(f"\rtrain:  50%|█████     | {n:9}/99999999 [10:00<10:00, 41.20it/s, loss=2.5]" for n in range(12000))
+    yield from (block.encode() for _ in range(mib))
+    yield "".join(traceback(0, OOM)).encode()
+
+
+def handled(count: int) -> Iterator[bytes]:
+    for n in range(count):
+        yield (
+            f'ERROR skipping sample {n}\nTraceback (most recent call last):\n  File "/srv/lm/data.py", line 9, in load\n'
+            f"    decode(sample)\nValueError: bad sample {n}\nstep {2 * n} loss=2.5\nstep {2 * n + 1} loss=2.5\n"
+        ).encode()
+    yield "".join(traceback(0, OOM)).encode()
+
+
+def log(kind: Callable[[int], Iterable[bytes]], size: int) -> Path:
+    path = CACHE / f"{kind.__name__}-{size}.log"
+    if not path.exists():
+        CACHE.mkdir(exist_ok=True)
+        with path.with_suffix(".part").open("wb") as out:
+            out.writelines(kind(size))
+        path.with_suffix(".part").rename(path)
+    return path
+
+
+def rank_files(count: int) -> Path:
+    folder = CACHE / f"files-{count}"
+    if not folder.exists():
+        folder.mkdir(parents=True)
+        steps = chatter(4000)
+        for rank in range(count):
+            (folder / f"rank{rank}.log").write_bytes(steps + "".join(traceback(rank, LOST if rank else OOM)).encode())
+    return folder
