@@ -53,6 +53,7 @@ def scan() -> Iterator[Result]:
         ("16,384-rank crash", log(storm, 16384), 5.0, 128),
         ("one 240 MiB line", log(progress, 256), 1.0, 64),
     ):
+        os.sync()  # Writing a new workload back to disk would compete for the cores.
         yield f"{name}, report / ripgrep", against(path, GREP), most
         yield f"{name}, peak MiB", report(path)[1], most_mib
 
@@ -82,13 +83,18 @@ def time_to(command: str, text: str) -> float:
         return terminal.wait_for(text)
 
 
+def key_delay(terminal: Terminal) -> float:
+    """Milliseconds to open or close the help."""
+    return 1000 * statistics.median(terminal.answer(["?"], text) for text in ("Move down", "1 Failures") * 5)
+
+
 def screen() -> Iterator[Result]:
     path = log(training, 1024)
     ours, less = f"{BINARY} {path}", f"less -n +G {path}"
     yield "1 GiB, cause on screen / less", ratio(lambda: time_to(ours, "OutOfMem"), lambda: time_to(less, "frame #5"), 7), 4
     with Terminal(f"exec {BINARY} {log(training, 10240)}") as terminal:
         terminal.wait_for("provisional")
-        yield "a key during a scan, ms", 1000 * terminal.answer(["?"], "Move down"), 33
+        yield "a key during a scan, ms", key_delay(terminal), 33
     with Terminal(f"exec {ours}") as terminal:
         time.sleep(1.5)
         seconds = terminal.answer(["/", "No such words", "Enter"], "No match")
@@ -133,8 +139,7 @@ def flood() -> Iterator[Result]:
         producer = f"for i in $(seq 640); do cat {folder}/block; done; echo the very end; sleep 60"
         with Terminal(f"exec {BINARY} < <({producer})") as terminal:
             time.sleep(2)
-            delays = [terminal.answer(["?"], text) for text in ("Move down", "1 Failures") * 5]
-            yield "a key during the flood, ms", 1000 * statistics.median(delays), 50
+            yield "a key during the flood, ms", key_delay(terminal), 50
             yield "seconds to drain 10 GiB (54 is 200 MB/s)", terminal.wait_for("the very end"), 54
             status = (terminal.process() / "status").read_text()
             yield "10 GiB piped, peak MiB", int(status.split("VmHWM:")[1].split()[0]) / 1024, 64

@@ -41,7 +41,8 @@ def watchdog(rank: int) -> str:
 
 def chatter(size: int) -> bytes:
     """Ordinary output, with words that resemble a failure and aren't one."""
-    rng, parts, written = random.Random(1), [], 0
+    parts: list[bytes] = []
+    rng, written = random.Random(1), 0
     while written < size:
         step, loss = len(parts) + 1, 2 + rng.random()
         text = "".join(

@@ -73,7 +73,11 @@ fn is_accounted_for(group: &Group, all: &[Group]) -> bool {
         .filter(|other| other.exit.is_none() && other.failure.fate >= Fate::Caught && !std::ptr::eq(*other, group));
     let mut spoke = Ranks::default();
     for speaker in speakers.map(|other| &other.failure).filter(|other| other.role < Role::Wrapper) {
-        let counts = if group.exit.is_some() { true } else { speaker.role == Role::Timeout && speaker.precedes(mine) };
+        let counts = match group.exit {
+            // A signal that came after an exit is the clean-up, and explains nothing.
+            Some(_) => speaker.role != Role::Signalled || speaker.precedes(mine),
+            None => speaker.role == Role::Timeout && speaker.precedes(mine),
+        };
         if counts && (speaker.ranks.is_empty() || mine.ranks.is_empty()) {
             return true;
         }

@@ -21,7 +21,7 @@ pub fn short_name(symbol: &str) -> String {
     for c in full.chars() {
         let is_operator = depth == 0
             && name.trim_end_matches(['<', '>', '(', '-']).ends_with("operator")
-            && !(c == '(' && !name.ends_with("operator"));
+            && (c != '(' || name.ends_with("operator"));
         match c {
             '<' | '>' | '(' | ')' if is_operator => name.push(c),
             '<' | '(' | '[' | '{' => depth += 1,

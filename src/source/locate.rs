@@ -89,7 +89,8 @@ impl Sources {
             let name = argument.to_string_lossy().into_owned();
             let metadata = std::fs::metadata(argument);
             let outcome = if name == "-" {
-                Ok(pipes.push(("stdin".to_owned(), std::io::stdin().as_fd().try_clone_to_owned()?.into())))
+                pipes.push(("stdin".to_owned(), std::io::stdin().as_fd().try_clone_to_owned()?.into()));
+                Ok(())
             } else if metadata.as_ref().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
                 open_pipe(argument).map(|pipe| pipes.push((name.clone(), pipe)))
             } else if let Some((host, path)) = remote::split(&name).filter(|_| metadata.is_err()) {

@@ -112,11 +112,7 @@ pub fn eventually<T>(mut probe: impl FnMut() -> Option<T>, describe: impl Fn() -
         if let Some(found) = probe() {
             return found;
         }
-        assert!(
-            started.elapsed() < Duration::from_secs(if std::env::var_os("CI").is_some() { 90 } else { 12 }),
-            "gave up waiting for {}",
-            describe()
-        );
+        assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting for {}", describe());
         std::thread::sleep(Duration::from_millis(10));
     }
 }

@@ -18,7 +18,8 @@ fn open(line: &Line, context: &mut Context) -> Opened {
     let text = line.text.trim();
     let is_heading =
         matches!(text, "Failures:" | "Other Failures:" | "Root Cause:" | "Root Cause (first observed failure):");
-    if !is_heading && !(text.starts_with("rank") && text.contains("(local_rank: ")) {
+    let is_entry = text.starts_with("rank") && text.contains("(local_rank: ");
+    if !is_heading && !is_entry {
         return Opened::No;
     }
     let mut summary = Summary::default();

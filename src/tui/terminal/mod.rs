@@ -136,3 +136,34 @@ impl Drop for Terminal {
         restore();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use portable_pty::{CommandBuilder, PtySize, native_pty_system};
+
+    use super::*;
+
+    /// The test runs itself again in a pseudo-terminal, since no input makes the program panic.
+    #[test]
+    fn a_panic_restores_the_terminal_before_its_message() {
+        const IS_CHILD: &str = "CRASHDIVE_TEST_PANIC";
+        if std::env::var_os(IS_CHILD).is_some() {
+            let _terminal = Terminal::enter(&mpsc::channel().0, false, false).unwrap();
+            std::thread::spawn(|| panic!("a worker broke")).join().ok();
+            // Without the terminal's destructor, so that only the hook can have restored it.
+            std::process::exit(0);
+        }
+        let pty = native_pty_system().openpty(PtySize::default()).unwrap();
+        let before = pty.master.get_termios().unwrap();
+        let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
+        command.args(["--nocapture", "a_panic_restores_the_terminal_before_its_message"]);
+        command.env(IS_CHILD, "1");
+        let mut child = pty.slave.spawn_command(command).unwrap();
+        drop(pty.slave);
+        let output = io::read_to_string(pty.master.try_clone_reader().unwrap()).unwrap();
+        assert!(child.wait().unwrap().success(), "{output}");
+        let (_, after_leaving) = output.split_once(LEAVE).expect(&output);
+        assert!(after_leaving.contains("a worker broke"), "{output}");
+        assert_eq!(pty.master.get_termios().unwrap().local_flags, before.local_flags);
+    }
+}
