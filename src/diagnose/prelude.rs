@@ -100,7 +100,7 @@ pub fn last_words(prelude: &Prelude) -> Option<Evidence> {
         if budget < 0 || read_progress(line.text).is_some() {
             return Some(None);
         }
-        let complains = line.level >= Some(Level::Error) || regex!(r"(?i)\b(?:error|fatal)\b ?[:\]]|command not found|No module named|can't open file|No such file or directory|Assertion .* failed").is_match(text);
+        let complains = line.level >= Some(Level::Error) || regex!(r"(?i)^error |\b(?:error|fatal)\b ?[:\]]|command not found|No module named|can't open file|No such file or directory|Assertion .* failed").is_match(text);
         (complains && line.level != Some(Level::Warning)).then(|| Some(Evidence { at: line.at, text: text.to_owned() }))
     });
     found.flatten()

@@ -146,7 +146,7 @@ pub fn join_causes(all: &mut Vec<Group>, rules: &Rules) {
             continue;
         };
         let cause = all.remove(index);
-        absorb(&mut all[symptom - usize::from(symptom > index)], cause);
+        absorb(&mut all[symptom - usize::from(symptom > index)], cause, rules);
     }
 }
 
@@ -162,10 +162,12 @@ fn has_own_error(all: &[Group], cause: &Group) -> bool {
     all.iter().any(|other| is_rival(other) && (Some(other.failure.at) < first_exit || cause.failure.fate == Fate::Hint))
 }
 
-fn absorb(symptom: &mut Group, cause: Group) {
+fn absorb(symptom: &mut Group, cause: Group, rules: &Rules) {
+    let cause_has_advice = cause.rule.is_some_and(|rule| rules[rule].title.is_some());
     let (mine, theirs) = (&mut symptom.failure, cause.failure);
     let keeps_its_words = symptom.exit.is_none()
         && (mine.role != Role::Vanished || theirs.role == Role::Vanished)
+        && (mine.role != Role::Signalled || !cause_has_advice)
         && mine.role != Role::Timeout;
     if keeps_its_words {
         mine.causes.push(theirs.evidence());
@@ -174,7 +176,11 @@ fn absorb(symptom: &mut Group, cause: Group) {
         (mine.headline, mine.at, mine.time) = (theirs.headline, theirs.at, theirs.time.or(mine.time));
         mine.message = format!("{}\n{}", theirs.message, mine.message);
     }
-    if symptom.exit.take().is_some() && !theirs.ranks.is_empty() || mine.ranks.is_empty() {
+    // A signal to the whole job is no fault of the ranks that happened to report it.
+    if symptom.exit.take().is_some() && !theirs.ranks.is_empty()
+        || mine.ranks.is_empty()
+        || theirs.role == Role::Signalled
+    {
         mine.ranks = theirs.ranks;
     }
     if mine.hosts.is_empty() {

@@ -32,7 +32,7 @@ use crate::line::{Cleaner, Line, Piece};
 /// Every format, in the order in which they are offered a line. Register a new one here.
 fn formats() -> Vec<format::Format> {
     let mut formats = vec![launcher::SUMMARY, launcher::EXITS, launcher::NOTES, nccl::WATCHDOG, nccl::WARNING];
-    formats.extend([native::C10, python::TRACEBACK, python::PYTEST]);
+    formats.extend([native::C10, python::TRACEBACK, python::PYTEST, python::HYDRA]);
     formats.extend(python::DUMPS.iter().chain(&native::DUMPS).map(dump::Dialect::format));
     formats.push(python::BARE_EXCEPTION);
     formats

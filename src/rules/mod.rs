@@ -20,7 +20,8 @@ macro_rules! builtin {
 }
 
 /// Earlier rules win, so files with specific wordings come before those with general ones.
-const BUILTIN: [(&str, &str); 15] = builtin![
+const BUILTIN: [(&str, &str); 16] = builtin![
+    "start-up",
     "harmless",
     "gpu-hardware",
     "gpu-memory",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::line::Line;
 use crate::model::{Fate, Ranks};
-use crate::parse::event::{RankBasis, Sighting};
+use crate::parse::event::{Event, RankBasis, Sighting};
 use crate::parse::format::{Context, Format, Opened, Opener};
 use crate::parse::signal::Status;
 use crate::pattern::Pattern;
@@ -19,6 +19,10 @@ pub const EXITS: Format = Format {
         "completed with exit code",
         "Exited with exit code",
         "Exit Code:",
+        "finished with exit code",
+        "terminated with code",
+        "MPI_ABORT was invoked",
+        "WITH THE EXIT STRING",
         ": *** [",
         "Process name: [[",
         "Killed",
@@ -33,7 +37,7 @@ pub const EXITS: Format = Format {
 
 /// A text that the line must hold, and its pattern. Groups: `headline`; `code` or `signal`; `rank`,
 /// `local_rank` or `tasks`; `host`; `pid`.
-static REPORTS: [(&str, Pattern); 9] = [
+static REPORTS: [(&str, Pattern); 12] = [
     (
         "failed (exitcode",
         Pattern::new(
@@ -58,8 +62,19 @@ static REPORTS: [(&str, Pattern); 9] = [
     (
         "ode",
         Pattern::new(
-            r"^\s*(?:##\[error\])?(?<headline>(?:Process completed with exit code|Exited with exit code|Exit Code:) +(?<code>\d+))",
+            r"^\s*(?:##\[error\])?(?<headline>(?:Process (?:completed|finished) with exit code|Exited with exit code|Exit Code:) +(?<code>-?\d+))",
         ),
+    ),
+    (
+        "terminated with code",
+        Pattern::new(
+            r"(?:rank: (?<rank>\d+)\] )?(?<headline>Child process with PID (?<pid>\d+) terminated with code (?<code>-?\d+))",
+        ),
+    ),
+    ("MPI_ABORT", Pattern::new(r"(?<headline>MPI_ABORT was invoked on rank (?<rank>\d+))")),
+    (
+        "EXIT STRING",
+        Pattern::new(r"(?<headline>YOUR APPLICATION TERMINATED WITH THE EXIT STRING: .*\(signal (?<signal>\d+)\))"),
     ),
     ("] Error ", Pattern::new(r"^(?<headline>make(?:\[\d+\])?: \*\*\* \[.*\] Error (?<code>\d+))$")),
     // bash names the script, the line and the pid; dash prints only the signal's words.
@@ -89,7 +104,11 @@ fn open(line: &Line, context: &mut Context) -> Opened {
         single(RankBasis::Global, "rank").or(single(RankBasis::Local, "local_rank")).or(tasks).or(sighting.ranks);
     sighting.host = found.get("host").map(Arc::from).or(sighting.host);
     sighting.pid = found.number("pid");
-    context.emit(sighting)
+    context.emit(sighting);
+    if text.contains("Forcefully terminating all other processes") {
+        context.emit(Event::Killing(None));
+    }
+    Opened::Line
 }
 
 pub fn exit(line: &Line, headline: &str, status: Status) -> Sighting {

@@ -4,6 +4,7 @@ mod dumps;
 mod exception;
 mod frames;
 mod header;
+mod hydra;
 mod ipython;
 mod margin;
 mod pytest;
@@ -12,6 +13,7 @@ mod shredded;
 mod traceback;
 
 pub use dumps::DUMPS;
+pub use hydra::HYDRA;
 pub use pytest::PYTEST;
 pub use traceback::Traceback;
 

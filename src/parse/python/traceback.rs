@@ -105,9 +105,12 @@ impl Traceback {
     pub fn from_exception(line: &Line) -> Option<Self> {
         let text = line.body.trim().trim_start_matches("^C");
         let has_message = text.contains(": ") || text == "KeyboardInterrupt" || text.ends_with("RemoteTraceback:");
+        let is_metric = text
+            .split_once(": ")
+            .is_some_and(|(_, value)| value.contains('.') && value.trim_end_matches('%').parse::<f64>().is_ok());
         // These are the ones that the triggers are sure to find.
         let is_triggered = contains_any(text.split_inclusive(": ").next()?, super::BARE_EXCEPTION.triggers);
-        if exception::likeness(text) != Some(Likeness::Exception) || !has_message || !is_triggered {
+        if exception::likeness(text) != Some(Likeness::Exception) || !has_message || !is_triggered || is_metric {
             return None;
         }
         let fate = match line.level {
