@@ -47,7 +47,7 @@ fn reason(case: &Case) -> (String, Confidence) {
         (Claim::Killed, _) => {
             ("The process was killed without a word, and not by the launcher's clean-up", Confidence::Likely)
         }
-        (Claim::Logged, _) => ("It was caught and logged, but work never resumed after it", Confidence::Likely),
+        (Claim::Logged, _) => ("It was only logged, but work never resumed after it", Confidence::Likely),
         (Claim::Unexplained, _) => ("A process died, and nothing in the log says why", Confidence::Possible),
         (Claim::TimedOut, _) => match &case.hang.reason.as_ref().or(case.hang.mismatch.as_ref()) {
             Some(reason) => (reason.as_str(), Confidence::Likely),

@@ -25,7 +25,7 @@ pub fn is_folded(app: &App, pane: Pane) -> bool {
         Pane::Native => is_roomy && app.has_stack(StackKind::Native),
         Pane::Environment => is_wide(app) && is_roomy && has_incident && !app.diagnosis.environment.is_empty(),
         Pane::Suggestions => has_incident,
-        Pane::Log => app.is_live() || !has_incident,
+        Pane::Log => app.is_live() || !has_incident || (is_wide(app) && app.size.height >= 40),
     };
     !(app.is_zoomed && pane == app.focus()) && app.panes[pane as usize].is_folded.unwrap_or(!is_open)
 }
@@ -61,10 +61,12 @@ pub fn areas(app: &App, body: Rect, mut wanted: [usize; 6]) -> [Rect; 6] {
         return areas;
     }
     let column = |panes: &[Pane]| panes.iter().map(|&pane| wanted[pane as usize]).sum::<usize>() + panes.len();
-    let requests = [
-        (column(&LEFT).max(column(&RIGHT)) - LEFT.len(), focus != Pane::Log),
-        (wanted[Pane::Log as usize], focus == Pane::Log),
-    ];
+    let tallest = column(&LEFT).max(column(&RIGHT));
+    // A log that is open only because there is room takes what the others leave.
+    let is_filler = app.panes[Pane::Log as usize].is_folded.is_none() && focus != Pane::Log && !app.is_live();
+    let most = if is_filler { usize::from(body.height).saturating_sub(tallest + 1).max(3) } else { usize::MAX };
+    let requests =
+        [(tallest - LEFT.len(), focus != Pane::Log), (wanted[Pane::Log as usize].min(most), focus == Pane::Log)];
     let top = body.height - 1 - share(usize::from(body.height) - LEFT.len() - 1, &requests)[1] as u16;
     let (left, right) = (pane_width(app, Pane::Failures), pane_width(app, Pane::Suggestions));
     stack(&LEFT, Rect { width: left, height: top, ..body });
