@@ -8,7 +8,7 @@ use super::frames::FrameRules;
 use super::unwrap::Identity;
 use crate::limits::{self, Limit, Reached};
 use crate::model::{Category, Failure, Fate, RankStack, Ranks, Role, Stack, StackKind};
-use crate::parse::{Prelude, RankBasis, Relation, Sighting, Status};
+use crate::parse::{Link, Prelude, RankBasis, Relation, Sighting, Status};
 use crate::rules::{RuleId, Rules};
 use crate::text::shorten_middle;
 
@@ -75,16 +75,25 @@ impl RankBook {
     }
 }
 
+/// A message that starts on the line after its exception's name is brought up beside it.
+fn headline_of(link: &Link) -> String {
+    let is_name_only = link.headline.ends_with(':') && !link.headline.contains(' ');
+    let sentence = link.details.lines().map(str::trim).find(|line| line.starts_with(char::is_alphabetic));
+    match sentence {
+        _ if link.headline.is_empty() => "(a stack whose error message is missing)".to_owned(),
+        Some(sentence) if is_name_only => format!("{} {sentence}", link.headline),
+        _ => link.headline.clone(),
+    }
+}
+
 impl Group {
     fn new(sighting: &Sighting, identity: Identity, rules: &Rules) -> Self {
         let link = &sighting.links[identity.link];
-        let headline =
-            if link.headline.is_empty() { "(a stack whose error message is missing)" } else { &link.headline };
         let is_native = sighting.links[0].stacks.iter().all(|stack| stack.kind == StackKind::Native)
             && !sighting.links[0].stacks.is_empty();
         let unknown = if is_native { Category::NativeCrash } else { Category::Code };
         let failure = Failure {
-            headline: shorten_middle(headline, limits::HEADLINE_CHARS).into_owned(),
+            headline: shorten_middle(&headline_of(link), limits::HEADLINE_CHARS).into_owned(),
             message: shorten_middle(&link.message(), limits::MESSAGE_BYTES).into_owned(),
             at: link.at,
             time: sighting.time,
