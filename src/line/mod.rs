@@ -173,6 +173,11 @@ impl Cleaner {
     }
 }
 
+/// A piece's text as the parsers will see it, but with its prefixes.
+pub fn without_markup(bytes: &[u8]) -> String {
+    paste::undo_markup(&decode(bytes)).into_owned()
+}
+
 /// Whether the text could hold a Python traceback's first line, wherever in the line it starts.
 pub fn traceback_header(text: &str) -> Option<usize> {
     let start = locate!(text, "Traceback ")?;
