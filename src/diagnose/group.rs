@@ -38,6 +38,13 @@ struct Variant {
     ranks: RankBook,
 }
 
+impl Variant {
+    fn has_calls_of<'a>(&self, mut stacks: impl Iterator<Item = &'a Stack>) -> bool {
+        self.stacks.iter().all(|mine| stacks.next().is_some_and(|theirs| mine.same_calls(theirs)))
+            && stacks.next().is_none()
+    }
+}
+
 /// Ranks, kept apart by where their numbers came from until the whole run shows which to trust.
 #[derive(Clone, Default)]
 struct RankBook([Ranks; 4]);
@@ -145,11 +152,7 @@ impl Group {
         links[..root + later].rotate_left(root);
         let is_chain = links.len() > 1;
         let stacks = || links.iter().flat_map(|link| &link.stacks);
-        let is_same = |variant: &Variant| {
-            variant.stacks.len() == stacks().count()
-                && variant.stacks.iter().zip(stacks()).all(|(a, b)| a.same_calls(b))
-        };
-        if let Some(variant) = self.variants.iter_mut().find(|variant| is_same(variant)) {
+        if let Some(variant) = self.variants.iter_mut().find(|variant| variant.has_calls_of(stacks())) {
             variant.ranks.note(&sighting.ranks);
         } else if self.variants.len() < VARIANTS && stacks().next().is_some() {
             let titled = links.into_iter().flat_map(|link| {
@@ -170,11 +173,7 @@ impl Group {
         self.is_confirmed |= other.is_confirmed;
         self.ranks.add(&other.ranks);
         for variant in other.variants {
-            let is_same = |known: &Variant| {
-                known.stacks.len() == variant.stacks.len()
-                    && known.stacks.iter().zip(&variant.stacks).all(|(a, b)| a.same_calls(b))
-            };
-            match self.variants.iter().position(is_same) {
+            match self.variants.iter().position(|known| known.has_calls_of(variant.stacks.iter())) {
                 Some(index) => self.variants[index].ranks.add(&variant.ranks),
                 None if self.variants.len() < VARIANTS => self.variants.push(variant),
                 None => {}

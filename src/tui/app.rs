@@ -297,12 +297,17 @@ impl App {
         candidates.find(|failure| failure.stacks.iter().any(|stack| stack.kind == kind))
     }
 
+    /// The incident, if its ranks' stacks are shown as one tree among the stacks of this kind.
+    pub fn merged_incident(&self, kind: StackKind) -> Option<&Incident> {
+        self.incident().filter(|incident| {
+            kind == StackKind::Python && self.chosen_failure.is_none() && !incident.rank_stacks.is_empty()
+        })
+    }
+
     /// Whether the shown failure has such a stack of its own.
     pub fn has_stack(&self, kind: StackKind) -> bool {
-        let has_tree = kind == StackKind::Python
-            && self.chosen_failure.is_none()
-            && self.incident().is_some_and(|incident| !incident.rank_stacks.is_empty());
-        has_tree || self.failure().is_some_and(|failure| failure.stacks.iter().any(|stack| stack.kind == kind))
+        self.merged_incident(kind).is_some()
+            || self.failure().is_some_and(|failure| failure.stacks.iter().any(|stack| stack.kind == kind))
     }
 
     /// The pane that best shows the failure.

@@ -1,8 +1,7 @@
 //! One failed test in pytest's report.
 
 use super::exception;
-use super::frames::own_stack;
-use super::frames::{FrameLine, is_marker, python_frame};
+use super::frames::{FrameLine, is_marker, own_stack, python_frame};
 use crate::line::Line;
 use crate::model::{Fate, Frame};
 use crate::parse::event::{Link, Sighting};

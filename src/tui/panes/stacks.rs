@@ -44,9 +44,7 @@ fn sections(app: &App, kind: StackKind) -> Vec<Section<'_>> {
             frames: stack.frames.iter().map(|frame| resolved(app, frame)).collect(),
         }
     });
-    let Some(incident) = app.incident().filter(|incident| {
-        kind == StackKind::Python && app.chosen_failure.is_none() && !incident.rank_stacks.is_empty()
-    }) else {
+    let Some(incident) = app.merged_incident(kind) else {
         return own.collect();
     };
 
@@ -133,13 +131,7 @@ pub fn summary(app: &App, kind: StackKind, is_folded: bool) -> String {
             .filter(|failure| failure.stacks.iter().any(|stack| stack.kind == kind && stack.partial))
             .map(|_| "partial".to_owned()),
     );
-    parts.extend(
-        app.incident()
-            .filter(|incident| {
-                kind == StackKind::Python && app.chosen_failure.is_none() && !incident.rank_stacks.is_empty()
-            })
-            .map(|_| "ranks merged".to_owned()),
-    );
+    parts.extend(app.merged_incident(kind).map(|_| "ranks merged".to_owned()));
     parts.extend(
         failure
             .filter(|_| app.chosen_failure.is_some())
