@@ -106,6 +106,12 @@ fn the_error_is_red_and_the_failing_span_is_underlined() {
 }
 
 #[test]
+fn a_message_below_its_name_is_not_repeated_in_the_header() {
+    let screen = Screen::new(b"Traceback (most recent call last):\n  File \"a.py\", line 9, in <module>\nRuntimeError: \nKeys are missing:\n  a, b\n", 80, 24).press("");
+    assert_eq!(screen.lines().nth(1), Some(" ✗ RuntimeError: Keys are missing: a, b"));
+}
+
+#[test]
 fn the_filter_has_three_levels_and_enter_reveals() {
     let mut screen = Screen::of_fixture("demo.log", 100, 40);
     assert!(!screen.press("").contains("_call_impl"));

@@ -85,7 +85,8 @@ fn verdict(app: &App, incident: &Incident, width: usize) -> Vec<Line<'static>> {
     let continuation = root
         .message
         .lines()
-        .nth(1)
+        .skip(1)
+        .find(|line| !root.headline.ends_with(line.trim()))
         .filter(|_| root.headline.ends_with(':'))
         .map_or(String::new(), |next| format!(" {}", next.trim()));
     let headline =
