@@ -64,6 +64,59 @@ def training(mib: int) -> Iterator[bytes]:
     yield "".join([*traceback(3, OOM), *(watchdog(rank) for rank in range(8) if rank != 3)]).encode()
 
 
+def steps_then_crash(mib: int, step_lines: Callable[[int, float], str]) -> Iterator[bytes]:
+    rng, parts, written = random.Random(1), [], 0
+    while written < 16 << 20:
+        parts.append(step_lines(len(parts) + 1, 2 + rng.random()).encode())
+        written += len(parts[-1])
+    yield from (b"".join(parts) for _ in range(mib // 16))
+    yield "".join(traceback(3, OOM)).encode()
+
+
+def wordy(mib: int) -> Iterator[bytes]:
+    """Every line has words that versions and failures have too."""
+    return steps_then_crash(
+        mib,
+        lambda step, loss: (
+            f"[2025-03-01 10:{step // 60 % 60:02}:{step % 60:02},{step % 997:03}] [INFO] [torchtune.training:96:log_dist] step={step}, "
+            f"skipped=0, loss=tensor({loss:.4f}, device='cuda:{step % 8}'), Error rate {loss / 9:.3f}, shape torch.Size([8, 4096])\n"
+            f" iteration {step:8}/  500000 | consumed samples: {step * 512:12} | elapsed time per iteration (ms): {loss * 400:.1f} "
+            f"| lm loss: {loss:.6E} | loss scale: 1.0 | number of skipped iterations:   0 | number of nan iterations:   0 |\n"
+            f"[Rank {step % 8}] CUDA memory allocated: {loss * 20:.2f} GiB | max reserved: 71.2 GiB | waiting for the data worker process\n"
+        ),
+    )
+
+
+def coloured(mib: int) -> Iterator[bytes]:
+    return steps_then_crash(
+        mib,
+        lambda step, loss: (
+            f"[rank0]:[titan] 2025-03-01 10:{step // 60 % 60:02}:{step % 60:02},{step % 997:03} - root - INFO - \x1b[31mstep: {step:6}  "
+            f"\x1b[32mloss: {loss:7.4f}  \x1b[38;2;180;60;0mgrad_norm: {loss / 3:7.4f}  \x1b[33mmemory: 49.25GiB(51.85%)  "
+            f"\x1b[34mtps: {int(loss * 2500):,}  \x1b[36mtflops: {loss * 140:.2f}  \x1b[35mmfu: {loss * 15:.2f}%\x1b[39m\n"
+        ),
+    )
+
+
+def aftermath(mib: int) -> Iterator[bytes]:
+    """A crash, and then only noise from the ranks that are left, so that every line is parsed."""
+    yield "".join(traceback(3, OOM)).encode()
+    block = "".join(
+        f"node-{n % 64:02}:4120:4188 [{n % 8}] NCCL INFO socketPollConnect: connect returned Connection refused, retrying ({n % 34}/34)\n"
+        for n in range(10_000)
+    )
+    yield from (block.encode() for _ in range(mib))
+
+
+def labelled_storm(ranks: int) -> Iterator[bytes]:
+    """The storm under `srun -l`, with a task for each node."""
+    for lines in storm(ranks):
+        task = 0
+        for line in lines.decode().splitlines(keepends=True):
+            task = int(line[5 : line.index("]")]) // 8 if line.startswith("[rank") else task
+            yield f"{task:4}: {line}".encode()
+
+
 def storm(ranks: int) -> Iterator[bytes]:
     """One rank runs out of memory, and every other reports twice, 64 at a time, line by line."""
     for first in range(0, ranks, 64):

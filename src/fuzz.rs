@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use crate::diagnose::{FrameSettings, Knowledge};
 use crate::line::{Before, Cleaner, Piece};
 use crate::model::Place;
-use crate::parse::Parser;
+use crate::parse::{Parser, Prelude};
 use crate::report::{Format, render};
 use crate::rules::Rules;
 use crate::session::{Engine, Session};
@@ -13,13 +13,13 @@ use crate::source::{Keep, Log, Options};
 use crate::text::is_unsafe;
 
 static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
-    let knowledge = Knowledge::new(Rules::new(Vec::new()).unwrap(), FrameSettings::default()).unwrap();
-    Engine::new(Arc::new(knowledge), 1).unwrap()
+    let knowledge = Knowledge::new(Rules::new(Vec::new()).unwrap(), FrameSettings::default());
+    Engine::new(Arc::new(knowledge), 1)
 });
 
 fn pieces(bytes: &[u8]) -> impl Iterator<Item = Piece<'_>> {
     let lines = bytes.split(|byte| b"\n\r\0".contains(byte));
-    lines.map(|bytes| Piece { bytes, at: Place::default(), before: Before::default() })
+    lines.map(|bytes| Piece::first_of(bytes, Place::default(), Before::default()))
 }
 
 pub fn clean(bytes: &[u8]) {
@@ -34,7 +34,7 @@ pub fn clean(bytes: &[u8]) {
 
 pub fn parse(bytes: &[u8]) {
     let mut parser = Parser::new(ENGINE.knowledge.triggers.clone());
-    pieces(bytes).for_each(|piece| parser.feed(&piece, &mut drop));
+    pieces(bytes).for_each(|piece| parser.feed(&piece, &|| Prelude::new(Arc::default(), 0..0, piece.at), &mut drop));
     parser.finish(&mut drop);
     assert!(!parser.is_busy());
 }

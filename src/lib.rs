@@ -8,6 +8,7 @@ mod diagnose;
 pub mod fuzz;
 mod limits;
 mod line;
+mod literals;
 mod model;
 mod parse;
 mod pattern;
@@ -16,6 +17,7 @@ mod resolve;
 mod rules;
 mod scan;
 mod session;
+mod simd;
 mod source;
 #[cfg(test)]
 mod testing;

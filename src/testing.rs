@@ -14,7 +14,7 @@ pub fn engine() -> &'static Engine {
 }
 
 pub fn engine_with(rules: Rules) -> Engine {
-    Engine::new(Arc::new(Knowledge::new(rules, FrameSettings::default()).unwrap()), 3).unwrap()
+    Engine::new(Arc::new(Knowledge::new(rules, FrameSettings::default())), 3)
 }
 
 /// Every log under `fixtures/`, in a fixed order.

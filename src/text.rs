@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::simd;
+
 /// A pattern that is compiled when first used.
 macro_rules! regex {
     ($pattern:expr) => {{
@@ -10,31 +12,39 @@ macro_rules! regex {
     }};
 }
 
-/// Where a fixed text first occurs in `$haystack`. Several times faster than `str::find`, since the
-/// searcher is built once.
+/// Where a fixed text first occurs in `$haystack`. Several times faster than `str::find`.
 macro_rules! locate {
-    ($haystack:expr, $needle:expr) => {{
-        static FINDER: std::sync::LazyLock<memchr::memmem::Finder> =
-            std::sync::LazyLock::new(|| memchr::memmem::Finder::new($needle));
-        FINDER.find($haystack.as_bytes())
-    }};
+    ($haystack:expr, $needle:expr) => {
+        $crate::simd::find($haystack.as_bytes(), $needle.as_bytes())
+    };
 }
 pub(crate) use {locate, regex};
 
 /// Splits a leading decimal number from what follows it.
-pub fn leading_number<T: std::str::FromStr>(text: &str) -> Option<(T, &str)> {
-    let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    Some((digits.parse().ok()?, rest))
+#[inline]
+pub fn leading_number<T: TryFrom<u64>>(text: &str) -> Option<(T, &str)> {
+    let (mut number, mut length) = (0u64, 0);
+    for digit in text.bytes().take_while(u8::is_ascii_digit) {
+        (number, length) = (number.checked_mul(10)?.checked_add(u64::from(digit - b'0'))?, length + 1);
+    }
+    (length > 0).then_some((number.try_into().ok()?, &text[length..]))
 }
 
 /// The number that follows the first `label` in `text`.
-pub fn number_after<T: std::str::FromStr>(text: &str, label: &str) -> Option<T> {
-    leading_number(text.split_once(label)?.1).map(|(number, _)| number)
+pub fn number_after<T: TryFrom<u64>>(text: &str, label: &str) -> Option<T> {
+    leading_number(split_at_text(text, label)?.1).map(|(number, _)| number)
 }
 
-/// `str::split_once` for an ASCII separator, several times faster.
+/// `str::split_once`, several times faster.
+pub fn split_at_text<'a>(text: &'a str, separator: &str) -> Option<(&'a str, &'a str)> {
+    locate!(text, separator).map(|index| (&text[..index], &text[index + separator.len()..]))
+}
+
+/// The same for an ASCII separator.
+#[inline]
 pub fn split_at_byte(text: &str, separator: u8) -> Option<(&str, &str)> {
-    memchr::memchr(separator, text.as_bytes()).map(|index| (&text[..index], &text[index + 1..]))
+    let index = simd::position(text.as_bytes(), |chunk| chunk.any_of(&[separator]))?;
+    Some((&text[..index], &text[index + 1..]))
 }
 
 pub fn hex(text: &str) -> Option<u64> {
@@ -46,9 +56,10 @@ pub fn indent(text: &str) -> usize {
 }
 
 pub fn contains_any(text: &str, needles: &[impl AsRef<str>]) -> bool {
-    needles.iter().any(|needle| text.contains(needle.as_ref()))
+    needles.iter().any(|needle| locate!(text, needle.as_ref()).is_some())
 }
 
+#[inline]
 pub fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| text.starts_with(prefix))
 }

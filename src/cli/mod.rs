@@ -92,9 +92,9 @@ struct Opened {
 
 impl Common {
     fn engine(&self, config: &Config) -> Result<Engine> {
-        let knowledge = Knowledge::new(rules::load(&self.rules, config)?, config.frames.clone())?;
+        let knowledge = Knowledge::new(rules::load(&self.rules, config)?, config.frames.clone());
         let usual = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
-        Engine::new(Arc::new(knowledge), self.threads.map_or_else(usual, usize::from))
+        Ok(Engine::new(Arc::new(knowledge), self.threads.map_or_else(usual, usize::from)))
     }
 
     fn has_color(&self) -> bool {

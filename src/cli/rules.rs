@@ -69,7 +69,7 @@ pub fn run(command: args::Rules, common: &Common) -> Result<ExitCode> {
 }
 
 fn check(path: &Path) -> Result<Vec<String>> {
-    let engine = Engine::new(Arc::new(Knowledge::new(Rules::new(vec![read(path)?])?, FrameSettings::default())?), 1)?;
+    let engine = Engine::new(Arc::new(Knowledge::new(Rules::new(vec![read(path)?])?, FrameSettings::default())), 1);
     let rules: Vec<_> = engine.knowledge.rules.all().iter().filter(|rule| !rule.is_builtin()).collect();
     let mut lines = Vec::new();
     for rule in &rules {

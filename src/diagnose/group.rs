@@ -266,7 +266,7 @@ impl Groups {
             Some(&index) => index,
             None => {
                 // Only the first few can be near the root, and preludes are large.
-                let prelude = sighting.prelude.take().filter(|_| self.all.len() < 16);
+                let prelude = sighting.prelude.take().filter(|_| self.all.len() < 16).map(Prelude::detached);
                 self.insert(Group { prelude, ..Group::new(&sighting, identity, rules) }, reached)?
             }
         };

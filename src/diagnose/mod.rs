@@ -36,8 +36,8 @@ pub struct Knowledge {
 }
 
 impl Knowledge {
-    pub fn new(rules: Rules, frames: FrameSettings) -> anyhow::Result<Self> {
+    pub fn new(rules: Rules, frames: FrameSettings) -> Self {
         let rules = Arc::new(rules);
-        Ok(Self { triggers: Arc::new(Triggers::new(rules.clone())?), rules, frames: FrameRules::new(frames) })
+        Self { triggers: Arc::new(Triggers::new(rules.clone())), rules, frames: FrameRules::new(frames) }
     }
 }

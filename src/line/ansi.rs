@@ -2,9 +2,13 @@
 
 use std::borrow::Cow;
 
+use crate::simd;
+
 const ESC: u8 = 0x1b;
 const BEL: u8 = 0x07;
 const BACKSPACE: u8 = 0x08;
+/// In Latin-1, and after 0xc2 in UTF-8.
+const NO_BREAK_SPACE: u8 = 0xa0;
 
 /// Decodes one line. Bytes that aren't UTF-8 are read as Latin-1 where that is plausible.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
@@ -26,9 +30,32 @@ fn lossy(bytes: &[u8]) -> String {
     }
 }
 
-/// Appends one line to `plain` without its escape sequences. An unfinished one ends with the line.
+/// Whether the parsers may see other bytes than these, markup apart.
+pub fn has_hidden_bytes(bytes: &[u8]) -> bool {
+    memchr::memchr3(ESC, BACKSPACE, NO_BREAK_SPACE, bytes).is_some()
+}
+
+/// Fills `plain` with the bytes that the parsers would see, markup apart. Every line end stays.
+pub fn strip_hidden_bytes(bytes: &[u8], plain: &mut Vec<u8>) {
+    plain.clear();
+    strip_escapes(bytes, plain);
+    let mut from = 0;
+    while let Some(at) = memchr::memchr(NO_BREAK_SPACE, &plain[from..]).map(|index| from + index) {
+        match plain[..=at] {
+            [.., 0xc2, _] => plain[at - 1..=at].copy_from_slice(&[BACKSPACE, b' ']),
+            [.., 0x80..=0xff, _] => {}
+            _ => plain[at] = b' ',
+        }
+        from = at + 1;
+    }
+    if memchr::memchr(BACKSPACE, plain).is_some() {
+        plain.retain(|&byte| byte != BACKSPACE);
+    }
+}
+
+/// Appends text to `plain` without its escape sequences. An unfinished one ends with its line.
 pub fn strip_escapes(mut bytes: &[u8], plain: &mut Vec<u8>) {
-    while let Some(start) = memchr::memchr(ESC, bytes) {
+    while let Some(start) = simd::position(bytes, |chunk| chunk.any_of(&[ESC])) {
         plain.extend_from_slice(&bytes[..start]);
         bytes = &bytes[start + 1..];
         bytes = &bytes[sequence_length(bytes).min(bytes.len())..];
@@ -44,10 +71,10 @@ fn sequence_length(bytes: &[u8]) -> usize {
     };
     match bytes.first() {
         Some(b'[') => through_final(1, 0x20..=0x3f),
-        Some(b']' | b'P' | b'X' | b'^' | b'_' | b'k') => match memchr::memchr2(BEL, ESC, bytes) {
-            Some(end) => end + usize::from(bytes[end] == BEL),
-            None => bytes.len(),
-        },
+        Some(b']' | b'P' | b'X' | b'^' | b'_' | b'k') => {
+            let end = simd::position(bytes, |chunk| chunk.any_of(&[BEL, ESC, b'\n', b'\r', 0]));
+            end.map_or(bytes.len(), |end| end + usize::from(bytes[end] == BEL))
+        }
         _ => through_final(0, 0x20..=0x2f),
     }
 }

@@ -3,7 +3,8 @@
 use crate::model::Time;
 use crate::text::leading_number;
 
-const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+const MONTHS: [&[u8; 3]; 12] =
+    [b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec"];
 
 /// Reads a date and time at the start of `text`, and returns what follows it.
 pub fn leading_time(text: &str) -> Option<(Time, &str)> {
@@ -40,7 +41,7 @@ fn numeric_date(text: &str) -> Option<(u32, u32, &str)> {
 /// `Oct 13`, or `Tue Jul  2`.
 fn named_date(text: &str) -> Option<(u32, u32, &str)> {
     [text, text.get(4..)?].into_iter().find_map(|text| {
-        let month = MONTHS.iter().position(|name| text.starts_with(name))?;
+        let month = MONTHS.iter().position(|name| text.as_bytes().first_chunk() == Some(*name))?;
         let (day, rest) = leading_number(text[3..].trim_start())?;
         Some((month as u32 + 1, day, rest))
     })

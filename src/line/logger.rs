@@ -3,6 +3,7 @@
 
 use super::clock;
 use crate::model::Time;
+use crate::text::split_at_byte;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
@@ -30,11 +31,14 @@ const LEVELS: [(&str, Level); 8] = [
 ];
 const MOST_FIELDS: usize = 8;
 
+#[inline]
 pub fn read(text: &str) -> Record<'_> {
-    let mut record = Record { body: text, level: None, time: None };
-    if !text.starts_with(|c: char| c == '[' || c.is_ascii_digit() || c.is_ascii_uppercase()) {
-        return record;
-    }
+    let record = Record { body: text, level: None, time: None };
+    let may_be_logged = matches!(text.as_bytes().first(), Some(b'[' | b'0'..=b'9' | b'A'..=b'Z'));
+    if may_be_logged { read_prefix(text, record) } else { record }
+}
+
+fn read_prefix<'a>(text: &'a str, mut record: Record<'a>) -> Record<'a> {
     if let Some(glog) = glog(text) {
         return glog;
     }
@@ -57,9 +61,9 @@ fn glog(text: &str) -> Option<Record<'_>> {
     let inner = text.strip_prefix('[').unwrap_or(text);
     let level = letter_level(inner)?;
     let time = clock::glog_time(&inner[1..]).or_else(|| clock::leading_time(inner.get(2..)?)).map(|(time, _)| time);
-    let (prefix, body) = inner.split_once(']')?;
+    let (prefix, body) = split_at_byte(inner, b']')?;
     // torch adds the id of a compilation, such as `[0/1]`.
-    let compile_id = body.strip_prefix(" [").and_then(|rest| rest.split_once(']'));
+    let compile_id = body.strip_prefix(" [").and_then(|rest| split_at_byte(rest, b']'));
     let body = compile_id
         .filter(|(id, _)| id.contains('/') && id.bytes().all(|byte| byte.is_ascii_digit() || b"/_".contains(&byte)))
         .map_or(body, |(_, rest)| rest);
@@ -86,7 +90,7 @@ fn letter_level(text: &str) -> Option<Level> {
 fn field<'a>(text: &'a str, record: &mut Record) -> Option<&'a str> {
     let is_record = record.level.is_some() || record.time.is_some();
     if let Some(inner) = text.strip_prefix('[') {
-        let (inner, after) = inner.split_once(']').filter(|(inner, _)| inner.len() < 120)?;
+        let (inner, after) = split_at_byte(inner, b']').filter(|(inner, _)| inner.len() < 120)?;
         record.time = record.time.or_else(|| clock::find_time(inner));
         record.level = record.level.or_else(|| inner.split([' ', '|']).find_map(level).map(|(level, _)| level));
         // A quoted list, such as a command line, is the message.
@@ -120,7 +124,9 @@ fn is_name_byte(byte: u8) -> bool {
 
 fn level(text: &str) -> Option<(Level, &str)> {
     LEVELS.iter().find_map(|&(word, level)| {
-        let after = text.strip_prefix(word)?;
+        // Most words differ in their first letter, which is quicker to compare.
+        let after =
+            text.get(word.len()..).filter(|_| text.as_bytes()[0] == word.as_bytes()[0] && text.starts_with(word))?;
         (!after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')).then_some((level, after))
     })
 }

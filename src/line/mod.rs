@@ -7,19 +7,23 @@ mod logger;
 mod paste;
 mod prefix;
 mod progress;
+mod recurring;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-pub use ansi::{decode, strip_escapes};
+pub use ansi::{decode, has_hidden_bytes, strip_escapes, strip_hidden_bytes};
 pub use clock::find_time;
 pub use logger::Level;
-pub use paste::is_talk;
+pub use paste::{is_talk, spellings};
 pub use prefix::{Labels, Writer};
 pub use progress::{announces_completion, glued_to_bar, is_bar, read_progress};
+use recurring::Recurring;
+pub use recurring::{Readings, TextId};
 
 use crate::limits;
 use crate::model::{Place, Time};
+use crate::simd;
 use crate::text::locate;
 
 /// The bytes between two line ends, where CR and NUL end a line too.
@@ -28,6 +32,23 @@ pub struct Piece<'a> {
     pub bytes: &'a [u8],
     pub at: Place,
     pub before: Before<'a>,
+    /// The same bytes, where they need no decoding and have no markup, as nearly all do.
+    undamaged: Option<&'a str>,
+}
+
+impl<'a> Piece<'a> {
+    /// The piece that `bytes` start with.
+    #[inline]
+    pub fn first_of(bytes: &'a [u8], at: Place, before: Before<'a>) -> Self {
+        let suspect = simd::position(bytes, |chunk| chunk.unprintable() | chunk.any_of(b"&`")).unwrap_or(bytes.len());
+        if matches!(bytes.get(suspect), None | Some(b'\n' | b'\r' | 0)) && !bytes.starts_with(b">") {
+            // SAFETY: none of these bytes is unprintable, so all are ASCII.
+            let text = unsafe { std::str::from_utf8_unchecked(&bytes[..suspect]) };
+            return Self { bytes: text.as_bytes(), at, before, undamaged: Some(text) };
+        }
+        let end = memchr::memchr3(b'\n', b'\r', 0, &bytes[suspect..]).map_or(bytes.len(), |index| suspect + index);
+        Self { bytes: &bytes[..end], at, before, undamaged: None }
+    }
 }
 
 /// The raw text just before a piece. It depends only on the piece's position, so a parser may read
@@ -44,18 +65,31 @@ pub struct Line<'a> {
     pub body: &'a str,
     /// The line with every prefix still on.
     pub raw: &'a str,
-    pub writer: Writer<'a>,
+    pub writer: &'a Writer<'a>,
     pub level: Option<Level>,
     pub time: Option<Time>,
     pub at: Place,
     pub before: Before<'a>,
+    /// Set where other writers may print the same `text`.
+    pub id: Option<TextId>,
 }
 
 impl<'a> Line<'a> {
-    fn new(text: &'a str, raw: &'a str, writer: Writer<'a>, piece: &Piece<'a>) -> Self {
+    #[inline]
+    fn new(text: &'a str, raw: &'a str, writer: &'a Writer<'a>, piece: &Piece<'a>) -> Self {
         let record = logger::read(text);
         let time = record.time.or(writer.time);
-        Self { text, body: record.body, raw, writer, level: record.level, time, at: piece.at, before: piece.before }
+        Self {
+            text,
+            body: record.body,
+            raw,
+            writer,
+            level: record.level,
+            time,
+            at: piece.at,
+            before: piece.before,
+            id: None,
+        }
     }
 
     /// Whether a logger's prefix shows that a new record starts here.
@@ -81,12 +115,13 @@ impl<'a> Before<'a> {
             at.line -= u64::from(self.0[end - 1] == b'\n' && at.line > 1);
             let start = memchr::memrchr3(b'\n', b'\r', 0, &self.0[..end - 1]).map_or(0, |index| index + 1);
             at.offset = at.offset.saturating_sub((end - start) as u64);
-            let piece = Piece { bytes: &self.0[start..end - 1], at, before: Before::default() };
+            let piece = Piece::first_of(&self.0[start..end - 1], at, Before::default());
             let raw = decode(piece.bytes);
-            let (writer, text) = labels.peel(&raw, Writer::default());
+            let mut writer = Writer::default();
+            let text = labels.peel(&raw, &mut writer);
             let (bar, glued) = text.split_at(progress::bar_end(text).unwrap_or(0));
             for text in [glued, bar].into_iter().filter(|text| !text.trim_ascii().is_empty()) {
-                if let Some(found) = visit(&Line::new(text, &raw, writer, &piece)) {
+                if let Some(found) = visit(&Line::new(text, &raw, &writer, &piece)) {
                     return Some(found);
                 }
             }
@@ -107,55 +142,55 @@ impl<'a> Before<'a> {
 #[derive(Clone, Default)]
 pub struct Cleaner {
     labels: Labels,
+    /// Texts that are known to need no cutting.
+    recurring: Recurring,
     /// The starts of lines that another writer's tag cut short, by writer.
     unfinished: BTreeMap<u64, String>,
 }
 
 impl Cleaner {
-    /// A rank's line that needs none of the repairs, as nearly all in a storm of tracebacks are.
-    /// One pass over its bytes takes the place of a search for each kind of damage.
-    fn plain<'a>(&self, piece: &Piece<'a>) -> Option<(&'a str, Writer<'a>, &'a str)> {
-        let is_suspect = |byte: u8| {
-            !(b' '..=b'~').contains(&byte) | (byte == b'&') | (byte == b'%') | (byte == b'[') | (byte == b'`')
-        };
-        // Whole chunks are tested with SIMD, so the last one overlaps its neighbour rather than fall short.
-        let is_in = |chunk: &[u8; 16]| chunk.iter().fold(false, |any, &byte| any | is_suspect(byte));
-        let has_suspect = |bytes: &[u8]| bytes.last_chunk().is_none_or(is_in) || bytes.as_chunks().0.iter().any(is_in);
-        let is_known_start = piece.bytes.starts_with(b"[rank") || piece.bytes.starts_with(b"frame #");
-        if !is_known_start
-            || !self.unfinished.is_empty()
-            || piece.before.0.ends_with(b"\r")
-            || has_suspect(&piece.bytes[1..])
-        {
-            return None;
-        }
-        // SAFETY: every byte has just been found to be ASCII.
-        let raw = unsafe { std::str::from_utf8_unchecked(piece.bytes) };
-        let mut writer = Writer::default();
-        let text = prefix::rank_tag(raw, &mut writer).unwrap_or(raw);
-        Some((raw, writer, text))
-    }
-
     /// `in_block` says that some failure is being read: only then are cut lines worth mending.
     pub fn clean(&mut self, piece: &Piece, in_block: bool, emit: &mut impl FnMut(&Line)) {
         if !in_block {
             self.unfinished.clear();
         }
-        if let Some((raw, writer, text)) = self.plain(piece) {
-            return paste::unflatten(text, |text| emit(&Line::new(text, raw, writer, piece)));
+        let (decoded, mended);
+        let raw = match piece.undamaged {
+            Some(raw) => raw,
+            None => {
+                decoded = decode(piece.bytes);
+                mended = paste::undo_markup(&decoded);
+                &mended
+            }
+        };
+        self.labels.learn(raw);
+        let mut writer = Writer::default();
+        let text = self.labels.peel(raw, &mut writer);
+        if !self.unfinished.is_empty() || piece.before.0.ends_with(b"\r") {
+            return self.take_apart(raw, (writer, text), piece, emit);
         }
-        let decoded = decode(piece.bytes);
-        let raw = paste::undo_markup(&decoded);
-        let head = piece.before.line_head().map(decode);
-        let inherited = head.as_ref().map_or_else(Writer::default, |head| self.labels.peel(head, Writer::default()).0);
-        self.labels.learn(&raw);
+        let may_recur = in_block && Recurring::may_recur(text);
+        let mut id = may_recur.then(|| self.recurring.recall(text)).flatten();
+        if id.is_none() {
+            if may_be_glued(text) || paste::looks_flattened(text) {
+                return self.take_apart(raw, (writer, text), piece, emit);
+            }
+            id = may_recur.then(|| self.recurring.remember(text));
+        }
+        let mut line = Line::new(text, raw, &writer, piece);
+        line.id = id;
+        emit(&line);
+    }
 
-        let mut rest = &*raw;
-        let mut outer = inherited.outer();
+    /// Emits each writer's part of a piece, from its first writer and the text after that one's prefixes.
+    fn take_apart<'a>(&mut self, raw: &str, first: (Writer<'a>, &'a str), piece: &Piece, emit: &mut dyn FnMut(&Line)) {
+        let (head, mut outer) = (piece.before.line_head().map(decode), Writer::default());
+        head.iter().for_each(|head| _ = self.labels.peel(head, &mut outer));
+        let (mut writer, mut rest) = first;
         loop {
-            let (writer, text) = self.labels.peel(rest, outer);
-            let cut = progress::bar_end(text).into_iter().chain(prefix::next_tag(text, &writer)).min();
-            let (text, after) = text.split_at(cut.unwrap_or(text.len()));
+            writer.inherit(&outer);
+            let cut = progress::bar_end(rest).into_iter().chain(prefix::next_tag(rest, &writer)).min();
+            let (text, after) = rest.split_at(cut.unwrap_or(rest.len()));
             let mended = match self.unfinished.remove(&writer.id()) {
                 Some(start) => Cow::Owned(start + text),
                 None => Cow::Borrowed(text),
@@ -163,19 +198,23 @@ impl Cleaner {
             if writer.tags_every_write && prefix::starts_with_mpi_tag(after) && mended.len() < limits::MESSAGE_BYTES {
                 self.unfinished.insert(writer.id(), mended.into_owned());
             } else {
-                paste::unflatten(&mended, |text| emit(&Line::new(text, &raw, writer, piece)));
+                paste::unflatten(&mended, |text| emit(&Line::new(text, raw, &writer, piece)));
             }
             if after.trim_ascii().is_empty() {
                 return;
             }
-            (rest, outer) = (after, writer.outer());
+            outer = std::mem::take(&mut writer);
+            rest = self.labels.peel(after, &mut writer);
         }
     }
 }
 
-/// A piece's text as the parsers will see it, but with its prefixes.
-pub fn without_markup(bytes: &[u8]) -> String {
-    paste::undo_markup(&decode(bytes)).into_owned()
+/// Whether a bar could end, or another writer's tag start, within the text.
+fn may_be_glued(text: &str) -> bool {
+    locate!(text, "[").is_some_and(|bracket| {
+        let tags = &text[bracket..];
+        progress::bar_end(text).is_some() || locate!(tags, "[rank").is_some() || locate!(tags, "<std").is_some()
+    })
 }
 
 /// Whether the text could hold a Python traceback's first line, wherever in the line it starts.

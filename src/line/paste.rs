@@ -2,7 +2,27 @@
 
 use std::borrow::Cow;
 
-use crate::text::{contains_any, leading_number, locate, regex};
+use crate::simd;
+use crate::text::{contains_any, leading_number, locate, regex, starts_with_any};
+
+const ENTITIES: [(&str, &str); 5] = [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&#39;", "'"), ("&amp;", "&")];
+/// In UTF-8 and in Windows-1252.
+const CURLED_QUOTES: [&[u8]; 4] = ["“".as_bytes(), "”".as_bytes(), b"\x93", b"\x94"];
+
+/// The ways in which markup may spell a text. A text that is full of such characters is cut short.
+pub fn spellings(text: &[u8]) -> Vec<Vec<u8>> {
+    const ENOUGH: usize = 32;
+    let entity = |byte: &u8| ENTITIES.iter().find(|(_, plain)| plain.as_bytes() == [*byte]);
+    let mut all = vec![Vec::new()];
+    for part in text.split_inclusive(|byte| entity(byte).is_some()) {
+        let Some((last, run)) = part.split_last().filter(|_| all.len() < ENOUGH) else { break };
+        let mut forms = vec![std::slice::from_ref(last)];
+        forms.extend(entity(last).map(|(entity, _)| entity.as_bytes()));
+        forms.extend(CURLED_QUOTES.iter().filter(|_| *last == b'"'));
+        all = all.iter().flat_map(|start| forms.iter().map(|form| [start, run, form].concat())).collect();
+    }
+    all
+}
 
 /// Removes Markdown quoting and fences, HTML entities and curled quotes.
 pub fn undo_markup(text: &str) -> Cow<'_, str> {
@@ -20,8 +40,8 @@ pub fn undo_markup(text: &str) -> Cow<'_, str> {
     if !is_escaped && (text.is_ascii() || !text.contains(['“', '\u{a0}'])) {
         return text.into();
     }
-    let entities = [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&#39;", "'"), ("&amp;", "&"), ("\u{a0}", " ")];
-    entities.iter().fold(text.replace(['“', '”'], "\""), |text, (entity, plain)| text.replace(entity, plain)).into()
+    let straight = text.replace(['“', '”'], "\"").replace('\u{a0}', " ");
+    ENTITIES.iter().fold(straight, |text, (entity, plain)| text.replace(entity, plain)).into()
 }
 
 /// Cuts a trace that was flattened onto one line back into lines. Other text passes through whole.
@@ -47,28 +67,36 @@ pub fn unflatten(text: &str, mut emit: impl FnMut(&str)) {
 }
 
 /// True where something that starts a line follows something else that does.
-fn looks_flattened(text: &str) -> bool {
+pub fn looks_flattened(text: &str) -> bool {
     if text.len() < 70 {
         return false;
     }
-    let python = locate!(text, "\", line ").is_some_and(|first| {
+    let [has_quote, has_hash, has_apostrophe] = simd::holds(text.as_bytes(), b"\"#'");
+    let is_python = |first: usize| {
         locate!(text[first + 1..], "\", line ").is_some() || locate!(text, "most recent call last").is_some()
-    });
-    let native = locate!(text, "frame #").is_some_and(|first| {
+    };
+    let is_native = |first: usize| {
         let rest = &text[first + "frame #".len()..];
         leading_number::<u32>(rest).is_some()
             && (locate!(rest, "frame #").is_some() || contains_any(&text[..first], &["what():", "call first)"]))
-    });
-    python || native || locate!(text, "' what():").or(locate!(text, "'  what():")).is_some()
+    };
+    has_quote && locate!(text, "\", line ").is_some_and(is_python)
+        || has_hash && locate!(text, "frame #").is_some_and(is_native)
+        || has_apostrophe && contains_any(text, &["' what():", "'  what():"])
 }
 
 /// Whether a person, rather than a program, seems to have written the line.
 pub fn is_talk(text: &str) -> bool {
     let text = text.trim();
-    if !text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '@') || text.contains(['{', '|']) {
+    if !text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '@')
+        || simd::holds(text.as_bytes(), b"{|") != [false; 2]
+    {
         return false;
     }
-    regex!(
+    // The regex is slow to compile and to run, and it needs one of these.
+    let has_cue = starts_with_any(text, &["i ", "Error m", "Here", "To ", "Still", "follow"])
+        || contains_any(text, &["I ", " i ", "I'", "We ", "ame ", "imilar", "nyone", "nybody", "Any "]);
+    has_cue && regex!(
         r"(?:^|[,.] |@\w+ )(?:[Ii]|I'm|I've|We also|We are) (?:also |just |still )?(?:get|got|am|have|had|meet|met|see|seeing|use|used|using|think|tried|found|find|encounter|experience|solve|solved|ran|run|was|performed)\b|\b(?:[Ss]ame|[Ss]imilar) (?:errors?|problem|issue)\b|[Aa]ny(?:one|body) (?:know|meet|solved|else)|^(?:Error message:|Here is the error|To Reproduce|Any update|Still happens|follow up$)"
     )
     .is_match(text)

@@ -7,7 +7,7 @@ use foldhash::fast::FixedState;
 
 use super::clock;
 use crate::model::Time;
-use crate::text::{leading_number, locate, starts_with_any};
+use crate::text::{indent, leading_number, locate, split_at_byte, split_at_text, starts_with_any};
 
 /// Who wrote a line, as far as its prefixes tell.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -28,15 +28,18 @@ pub struct Writer<'a> {
     pub channel: u64,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
     pub fn id(&self) -> u64 {
         self.rank
             .map_or(self.channel, |rank| (self.channel ^ (u64::from(rank) + 1)).wrapping_mul(0x9e37_79b9_7f4a_7c15))
     }
 
-    /// What text that is glued onto this writer's line inherits.
-    pub fn outer(self) -> Self {
-        if self.tags_every_write { self } else { Self { rank: None, hooked: false, ..self } }
+    /// Text that has no label of its own belongs to the writer of the line that it is glued onto.
+    pub fn inherit(&mut self, outer: &Writer<'a>) {
+        if self.channel == 0 {
+            let rank = self.rank.or(outer.rank.filter(|_| outer.tags_every_write));
+            *self = Self { rank, hooked: self.hooked, time: self.time.or(outer.time), ..*outer };
+        }
     }
 
     fn through(&mut self, label: &str) {
@@ -44,10 +47,7 @@ impl Writer<'_> {
     }
 }
 
-type Peeler = for<'a> fn(&'a str, &mut Writer<'a>) -> Option<&'a str>;
-
-/// Tried in order, again and again, since prefixes nest.
-const PEELERS: [Peeler; 7] = [mpi_tag, bracket_tag, worker_tag, timestamp, elapsed_time, srun_label, service_name];
+/// Prefixes nest.
 const MOST_PREFIXES: usize = 8;
 
 /// Peels prefixes, and remembers host names that don't look like one.
@@ -58,48 +58,56 @@ pub struct Labels {
 
 impl Labels {
     /// Any word that labels a traceback's frame is a host, whatever its shape.
+    #[inline]
     pub fn learn(&mut self, text: &str) {
-        let length = text.bytes().take_while(|&byte| is_host_byte(byte)).count();
-        let (name, rest) = text.split_at(length);
+        if !text.starts_with(|c: char| c.is_ascii_alphabetic()) {
+            return;
+        }
+        let (name, rest) = leading_name(text);
         let labels_frame =
             rest.starts_with(":   File \"") || rest.starts_with(": Traceback (most") || rest.starts_with(": [rank");
-        let is_new = labels_frame && name.starts_with(char::is_alphabetic) && self.hosts.len() < 4096;
+        let is_new = labels_frame && self.hosts.len() < 4096 && !self.hosts.contains(name);
         if is_new && locate!(rest, "(most recent").or(locate!(rest, "File \"")).is_some() && is_plain_word(name) {
             self.hosts.insert(name.to_owned());
         }
     }
 
-    /// Returns the writer and what it printed. `outer` applies where the text has no label of its own.
-    pub fn peel<'a>(&self, mut text: &'a str, outer: Writer<'a>) -> (Writer<'a>, &'a str) {
-        let mut writer = Writer::default();
+    /// Fills in the writer, and returns what it printed.
+    #[inline]
+    pub fn peel<'a>(&self, mut text: &'a str, writer: &mut Writer<'a>) -> &'a str {
         for _ in 0..MOST_PREFIXES {
-            text = text.trim_start_matches('\u{feff}');
-            if let Some(rest) = rank_tag(text, &mut writer) {
-                text = rest;
-                break;
+            if let Some(rest) = rank_tag(text, writer) {
+                return rest;
             }
-            let peeled = PEELERS.iter().find_map(|peel| peel(text, &mut writer));
-            let Some(rest) =
-                peeled.or_else(|| self.host_label(text, &mut writer)).or_else(|| actions_job(text, &mut writer))
-            else {
-                break;
-            };
+            let Some(rest) = self.peel_one(text, writer) else { break };
             text = rest;
         }
-        if writer.channel == 0 {
-            writer = Writer {
-                rank: writer.rank.or(outer.rank),
-                hooked: writer.hooked,
-                time: writer.time.or(outer.time),
-                ..outer
-            };
-        }
-        (writer, text)
+        text
+    }
+
+    fn peel_one<'a>(&self, text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
+        let labelled = match text.as_bytes().first()? {
+            b'[' => mpi_tag(text, writer).or_else(|| bracket_tag(text, writer)),
+            b'(' => worker_tag(text, writer),
+            b'#' => elapsed_time(text),
+            b' ' => srun_label(text, writer),
+            b'0'..=b'9' => timestamp(text, writer)
+                .or_else(|| elapsed_time(text))
+                .or_else(|| srun_label(text, writer))
+                .or_else(|| self.named(text, writer)),
+            0xef if text.starts_with('\u{feff}') => Some(text.trim_start_matches('\u{feff}')),
+            _ => timestamp(text, writer).or_else(|| self.named(text, writer)),
+        };
+        labelled.or_else(|| actions_job(text, writer))
+    }
+
+    fn named<'a>(&self, text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
+        let (name, rest) = leading_name(text);
+        if rest.starts_with(':') { self.host_label(name, rest, writer) } else { service_name(name, rest, writer) }
     }
 
     /// pdsh's `HOST: `.
-    fn host_label<'a>(&self, text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
-        let (name, rest) = text.split_at(text.bytes().take_while(|&byte| is_host_byte(byte)).count());
+    fn host_label<'a>(&self, name: &'a str, rest: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
         let rest = own_space(rest.strip_prefix(':')?).filter(|_| writer.host.is_none() && writer.task.is_none())?;
         let numbered = name.contains(|c: char| c.is_ascii_digit()) && is_plain_word(name);
         (numbered || name == "localhost" || self.hosts.contains(name)).then(|| {
@@ -110,8 +118,9 @@ impl Labels {
     }
 }
 
-fn is_host_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"-._".contains(&byte)
+/// Splits off what could be the name of a host.
+fn leading_name(text: &str) -> (&str, &str) {
+    text.split_at(text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(byte)).count())
 }
 
 /// Rules out the exceptions, programs and files that also come before a colon.
@@ -130,7 +139,8 @@ fn own_space(text: &str) -> Option<&str> {
 }
 
 /// `[rank3]: ` from the exception hook, or `[rank3]:` from a logger. Nothing nests inside it.
-pub fn rank_tag<'a>(text: &'a str, writer: &mut Writer) -> Option<&'a str> {
+#[inline(always)]
+fn rank_tag<'a>(text: &'a str, writer: &mut Writer) -> Option<&'a str> {
     let (rank, rest) = leading_number(text.strip_prefix("[rank")?)?;
     let rest = rest.strip_prefix("]:")?;
     writer.rank = Some(rank);
@@ -168,7 +178,7 @@ pub fn next_tag(text: &str, writer: &Writer) -> Option<usize> {
 
 /// `torchrun --tee`'s `[default3]:`, kubectl's `[pod/NAME/CONTAINER] ` and dmesg's `[857400.388400] `.
 fn bracket_tag<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
-    let (tag, rest) = text.strip_prefix('[')?.split_once(']')?;
+    let (tag, rest) = split_at_byte(text.strip_prefix('[')?, b']')?;
     if let Some(path) = tag.strip_prefix("pod/") {
         let rest = own_space(rest)?;
         writer.host = path.split('/').next();
@@ -188,15 +198,17 @@ fn bracket_tag<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
 
 /// Ray's `(Actor pid=12, ip=IP) ` and `(raylet) `, and vLLM's `(Worker_TP1 pid=12) `.
 fn worker_tag<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
-    let (tag, rest) = text.strip_prefix('(')?.split_once(')')?;
+    let (tag, rest) = split_at_byte(text.strip_prefix('(')?, b')')?;
     let rest = own_space(rest).filter(|_| tag.contains("pid=") || tag.starts_with("raylet"))?;
-    let value = |key: &str| tag.split_once(key).and_then(|(_, rest)| rest.split([' ', ',']).next());
+    let value = |key: &str| split_at_text(tag, key).and_then(|(_, rest)| rest.split([' ', ',']).next());
     writer.pid = value("pid=").and_then(|pid| pid.parse().ok());
     writer.host = value("ip=").or(writer.host);
     writer.local_rank = value("rank=").or(value("_TP")).and_then(leading_number).map(|(rank, _)| rank);
     writer.through(value("pid=").unwrap_or(tag));
     writer.through(value("ip=").unwrap_or_default());
-    let repeated = rest.rfind(" [repeated ").filter(|&start| rest[start..].contains("x across cluster]"));
+    let repeated = locate!(rest, " [repeated ")
+        .and_then(|_| rest.rfind(" [repeated "))
+        .filter(|&start| rest[start..].contains("x across cluster]"));
     Some(&rest[..repeated.unwrap_or(rest.len())])
 }
 
@@ -220,7 +232,7 @@ fn timestamp<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
 }
 
 /// Kaggle's `137.5s 1026 `, and BuildKit's `#8 90.90 `.
-fn elapsed_time<'a>(text: &'a str, _: &mut Writer<'a>) -> Option<&'a str> {
+fn elapsed_time(text: &str) -> Option<&str> {
     let step = text.strip_prefix('#').and_then(leading_number::<u32>).and_then(|(_, rest)| rest.strip_prefix(' '));
     let (_, rest) = leading_number::<u32>(step.unwrap_or(text))?;
     let (_, rest) = leading_number::<u32>(rest.strip_prefix('.')?)?;
@@ -233,7 +245,7 @@ fn elapsed_time<'a>(text: &'a str, _: &mut Writer<'a>) -> Option<&'a str> {
 
 /// `srun -l`'s right-aligned ` 7: `.
 fn srun_label<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
-    let label = text.trim_start_matches(' ');
+    let label = &text[indent(text)..];
     // Rust numbers its frames alike, so only a time may stand before the label, and then without padding.
     let may_follow = writer.channel == 0 && (writer.time.is_none() || text.len() - label.len() < 2);
     let (task, rest) = leading_number(label).filter(|_| may_follow)?;
@@ -244,11 +256,10 @@ fn srun_label<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
 }
 
 /// Compose's `svc-1  | `.
-fn service_name<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
-    let (name, rest) = text.split_at(text.bytes().take_while(|&byte| is_host_byte(byte)).count());
+fn service_name<'a>(name: &'a str, rest: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
+    let rest = own_space(rest.strip_prefix(' ')?.trim_ascii_start().strip_prefix('|')?)?;
     let (_, replica) = name.rsplit_once(['-', '_']).filter(|_| name.starts_with(char::is_lowercase))?;
     replica.parse::<u8>().ok()?;
-    let rest = own_space(rest.strip_prefix(' ')?.trim_start().strip_prefix('|')?)?;
     writer.host = Some(name);
     writer.through(name);
     Some(rest)
@@ -256,7 +267,7 @@ fn service_name<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
 
 /// `JOB<TAB>STEP<TAB>`, which `gh run view --log` puts before the time.
 fn actions_job<'a>(text: &'a str, writer: &mut Writer<'a>) -> Option<&'a str> {
-    let (job, rest) = text.split_once('\t')?;
+    let (job, rest) = split_at_byte(text, b'\t')?;
     let rest = rest.split_once('\t')?.1.trim_start_matches('\u{feff}');
     clock::leading_time(rest)?;
     writer.through(job);

@@ -1,11 +1,11 @@
 //! Progress bars and logged training steps: tqdm, Rich, Keras, Lightning, Hugging Face, Megatron, `loss=…`.
 
 use crate::model::Progress;
-use crate::text::{contains_any, leading_number, locate, regex};
+use crate::text::{contains_any, leading_number, locate, regex, split_at_text};
 
 /// Whether this is a drawing of a bar, which the next drawing replaces.
 pub fn is_bar(text: &str) -> bool {
-    locate!(text, "%|").or(locate!(text, "it [")).or(locate!(text, "━━")).or(locate!(text, " - ETA: ")).is_some()
+    contains_any(text, &["%|", "it [", "━━", " - ETA: "])
 }
 
 /// Where a tqdm bar ends, if it does. tqdm leaves its line open, so the next message is glued on.
@@ -18,7 +18,7 @@ pub fn bar_end(text: &str) -> Option<usize> {
 
 pub fn read_progress(text: &str) -> Option<Progress> {
     let loss = read_loss(text);
-    if is_bar(text) || locate!(text, "it/s").or(locate!(text, "s/it]")).is_some() {
+    if is_bar(text) || contains_any(text, &["it/s", "s/it]"]) {
         let counts = fraction(text.rsplit_once("%|").map_or(text, |(_, rest)| rest));
         let step = counts.map(|(step, _)| step).or_else(|| number_before(text, "it ["));
         if step.is_some() {
@@ -34,10 +34,11 @@ pub fn read_progress(text: &str) -> Option<Progress> {
         }
     }
     let counter = ["tep", "teration", "iter", "Iter", "atch", "poch"].iter().find_map(|word| counter(text, word));
-    let (step, total) = counter.or_else(|| loss.and(fraction(text)).map(|(step, total)| (step, Some(total)))).unzip();
+    let (step, total) =
+        counter.or_else(|| loss.and_then(|_| fraction(text)).map(|(step, total)| (step, Some(total)))).unzip();
     let measured = || contains_any(text, &["acc", "Acc", "lr", "reward", "ppl", "/s", "time", "score"]);
     let is_step = loss.is_some() || total.flatten().is_some() || (step.is_some() && measured());
-    let per_step = || float_at(text.split_once("per iteration (ms):")?.1).map(|ms| 1000.0 / ms);
+    let per_step = || float_at(split_at_text(text, "per iteration (ms):")?.1).map(|ms| 1000.0 / ms);
     is_step.then(|| Progress {
         step,
         total: total.flatten(),
@@ -57,7 +58,8 @@ pub fn announces_completion(text: &str) -> bool {
 }
 
 fn read_loss(text: &str) -> Option<f64> {
-    memchr::memmem::find_iter(text.as_bytes(), b"oss").find_map(|index| {
+    let next = |from: usize| locate!(text[from..], "oss").map(|index| from + index);
+    std::iter::successors(next(0), |index| next(index + 3)).find_map(|index| {
         let name = text[..index].strip_suffix(['l', 'L'])?;
         let is_held_out =
             ["val_", "val/", "val ", "valid_", "validation ", "eval_", "test_"].iter().any(|kind| name.ends_with(kind));
@@ -75,7 +77,7 @@ fn float_at(text: &str) -> Option<f64> {
 
 /// `step 12`, `'step': 12`, `iteration 12/ 500`, `Epoch [3/10]`.
 fn counter(text: &str, word: &str) -> Option<(u64, Option<u64>)> {
-    let rest = text.split_once(word)?.1.trim_start_matches(['\'', '"', ':', '=', ' ', '[']);
+    let rest = split_at_text(text, word)?.1.trim_start_matches(['\'', '"', ':', '=', ' ', '[']);
     let (step, rest) = leading_number(rest).filter(|(_, rest)| !rest.starts_with('.'))?;
     let total = rest.trim_start().strip_prefix('/').and_then(|rest| leading_number(rest.trim_start()));
     Some((step, total.map(|(total, _)| total)))
@@ -83,6 +85,7 @@ fn counter(text: &str, word: &str) -> Option<(u64, Option<u64>)> {
 
 /// The first `11/30` that is no date.
 fn fraction(text: &str) -> Option<(u64, u64)> {
+    locate!(text, "/")?;
     text.split([' ', '[', ']', '|', '(']).find_map(|word| {
         let (step, total) = word.split_once('/')?;
         Some((step.parse().ok()?, total.parse().ok()?))
@@ -90,7 +93,7 @@ fn fraction(text: &str) -> Option<(u64, u64)> {
 }
 
 fn number_before<T: std::str::FromStr>(text: &str, unit: &str) -> Option<T> {
-    text.split_once(unit)?.0.rsplit([' ', ',']).next()?.parse().ok()
+    split_at_text(text, unit)?.0.rsplit([' ', ',']).next()?.parse().ok()
 }
 
 fn rate(text: &str) -> Option<f64> {

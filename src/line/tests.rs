@@ -8,8 +8,8 @@ fn clean(text: &[u8]) -> Vec<String> {
     let mut lines = Vec::new();
     let mut cleaner = Cleaner::default();
     for bytes in text.split(|&byte| byte == b'\n') {
-        cleaner.clean(&Piece { bytes, at: Place::default(), before: Before::default() }, true, &mut |line| {
-            let Writer { rank, local_rank, task, host, pid, .. } = line.writer;
+        cleaner.clean(&Piece::first_of(bytes, Place::default(), Before::default()), true, &mut |line| {
+            let Writer { rank, local_rank, task, host, pid, .. } = *line.writer;
             let task = task.or(local_rank);
             lines.push(format!(
                 "{} {} {} {} {}|{}",

@@ -65,7 +65,10 @@ impl Stack {
 
 impl Frame {
     pub fn same_call(&self, other: &Self) -> bool {
-        self.line == other.line && self.function == other.function && self.file == other.file
+        let same = |mine: &Option<Arc<str>>, theirs: &Option<Arc<str>>| {
+            mine.as_ref().zip(theirs.as_ref()).is_some_and(|(mine, theirs)| Arc::ptr_eq(mine, theirs)) || mine == theirs
+        };
+        self.line == other.line && same(&self.function, &other.function) && same(&self.file, &other.file)
     }
 
     /// The function's name, unless the printer only had a placeholder.

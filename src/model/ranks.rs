@@ -30,18 +30,21 @@ impl Ranks {
     }
 
     pub fn insert(&mut self, rank: u32) {
-        if !self.contains(rank) {
-            self.insert_range(rank, rank);
-        }
+        self.insert_range(rank, rank);
     }
 
-    fn insert_range(&mut self, mut first: u32, mut last: u32) {
+    fn insert_range(&mut self, first: u32, mut last: u32) {
         if first > last || last > limits::RANK {
             return;
         }
-        while let Some((&start, &end)) = self.0.range(..=last + 1).next_back().filter(|(_, end)| **end + 1 >= first) {
+        while let Some((&start, end)) = self.0.range_mut(..=last + 1).next_back().filter(|(_, end)| **end + 1 >= first)
+        {
+            last = last.max(*end);
+            if start <= first {
+                *end = last;
+                return;
+            }
             self.0.remove(&start);
-            (first, last) = (first.min(start), last.max(end));
         }
         self.0.insert(first, last);
     }
@@ -61,7 +64,19 @@ impl Ranks {
     }
 
     pub fn without(&self, other: &Self) -> Self {
-        self.iter().filter(|&rank| !other.contains(rank)).collect()
+        let mut left = Self::default();
+        for (&first, &last) in &self.0 {
+            let mut next = first;
+            let earliest = other.0.range(..=first).next_back().map_or(first, |(&start, _)| start);
+            for (&start, &end) in other.0.range(earliest..=last) {
+                if start > next {
+                    left.0.insert(next, start - 1);
+                }
+                next = next.max(end + 1);
+            }
+            left.insert_range(next, last);
+        }
+        left
     }
 
     pub fn iter(&self) -> impl Iterator<Item = u32> + '_ {
@@ -121,6 +136,17 @@ mod tests {
         ranks.add(&Ranks::parse("4-6,9"));
         assert_eq!((ranks.to_string().as_str(), ranks.len()), ("0-2,4-7,9", 8));
         assert_eq!(Ranks::world(10).without(&ranks).named(), "ranks 3,8");
+    }
+
+    #[test]
+    fn ranges_agree_with_plain_sets() {
+        let of = |bits: u32| (0..7).map(|n| n * 3 % 7).filter(|rank| bits >> rank & 1 == 1).collect::<Ranks>();
+        for (mine, theirs) in (0..128).flat_map(|mine| (0..128).map(move |theirs| (mine, theirs))) {
+            let mut both = of(mine);
+            both.add(&of(theirs));
+            assert_eq!(both.iter().map(|rank| 1 << rank).sum::<u32>(), mine | theirs);
+            assert_eq!((both, of(mine).without(&of(theirs))), (of(mine | theirs), of(mine & !theirs)));
+        }
     }
 
     #[test]

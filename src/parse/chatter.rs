@@ -6,7 +6,8 @@ use foldhash::fast::FixedState;
 
 use super::event::Event;
 use crate::line::{Level, Line, announces_completion, is_bar, is_talk, read_progress};
-use crate::text::{locate, starts_with_any};
+use crate::simd::{self, Chunk};
+use crate::text::{contains_any, starts_with_any};
 
 pub fn classify(line: &Line) -> Event {
     // A tracker's closing summary quotes the last loss and step.
@@ -37,7 +38,7 @@ fn is_noise(line: &Line) -> bool {
     let body = line.body;
     line.level > Some(Level::Info)
         || starts_with_any(body, &[" ", "\t", "srun: ", "import time:", "[NbConvertApp]", "---", "===", "***"])
-        || locate!(body, "NCCL INFO").or(locate!(body, "Warning")).or(locate!(body, "rror")).is_some()
+        || contains_any(body, &["NCCL INFO", "Warning", "rror"])
         || is_bar(body)
         || !body.contains(char::is_alphabetic)
 }
@@ -46,22 +47,19 @@ fn is_noise(line: &Line) -> bool {
 pub fn fingerprint(text: &str) -> u64 {
     let mut hasher = FixedState::default().build_hasher();
     let bytes = text.as_bytes();
-    let (mut start, mut index) = (0, 0);
-    while index < bytes.len() {
-        if !bytes[index].is_ascii_digit() {
-            index += 1;
-            continue;
-        }
+    let mut start = 0;
+    while let Some(digit) = simd::position(&bytes[start..], Chunk::digits).map(|index| start + index) {
         // Letters next to a digit may be hexadecimal, and a unit may follow a size.
-        let word = start
-            + bytes[start..index].iter().rposition(|byte| !byte.is_ascii_hexdigit()).map_or(0, |before| before + 1);
-        hasher.write(&bytes[start..word]);
-        index += bytes[index..].iter().take_while(|byte| byte.is_ascii_hexdigit() || b"x.".contains(byte)).count();
-        index += [" KiB", " MiB", " GiB", " TiB", " bytes"]
-            .iter()
-            .find(|unit| bytes[index..].starts_with(unit.as_bytes()))
-            .map_or(0, |unit| unit.len());
-        start = index;
+        let word =
+            bytes[start..digit].iter().rposition(|byte| !byte.is_ascii_hexdigit()).map_or(0, |before| before + 1);
+        hasher.write(&bytes[start..start + word]);
+        start =
+            digit + bytes[digit..].iter().take_while(|byte| byte.is_ascii_hexdigit() || b"x.".contains(byte)).count();
+        start += match bytes[start..] {
+            [b' ', b'K' | b'M' | b'G' | b'T', b'i', b'B', ..] => " GiB".len(),
+            [b' ', b'b', b'y', b't', b'e', b's', ..] => " bytes".len(),
+            _ => 0,
+        };
     }
     hasher.write(&bytes[start..]);
     hasher.finish()

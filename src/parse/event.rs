@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::prelude::Prelude;
 use super::signal::Status;
 use crate::limits;
-use crate::line::{Before, Line};
+use crate::line::Line;
 use crate::model::{Fact, Fate, Place, Progress, Ranks, Stack, Time};
 
 #[derive(Clone, Debug)]
@@ -89,13 +90,6 @@ pub enum RankBasis {
     InGroup,
 }
 
-/// The raw text before a failure, kept to be read only if the failure turns out to matter.
-#[derive(Clone, Debug)]
-pub struct Prelude {
-    pub text: Arc<[u8]>,
-    pub end: Place,
-}
-
 /// What one rank says about a collective operation.
 #[derive(Clone, Debug)]
 pub struct Collective {
@@ -147,6 +141,7 @@ impl Sighting {
         }
     }
 
+    #[inline]
     pub fn last_link(&mut self) -> &mut Link {
         self.links.last_mut().expect("a sighting starts with a link")
     }
@@ -162,13 +157,6 @@ impl Link {
 
     pub fn message(&self) -> String {
         format!("{}\n{}", self.headline, self.details).trim().to_owned()
-    }
-}
-
-impl Prelude {
-    /// Shows `visit` its lines, nearest first, until it returns something.
-    pub fn find<T>(&self, visit: impl FnMut(&Line) -> Option<T>) -> Option<T> {
-        Before(&self.text).find(self.end, visit)
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
+use regex_syntax::ParserBuilder;
+use regex_syntax::hir::literal::Extractor;
 use serde::Deserialize;
 
 use crate::model::{Basis, Fact, Place};
@@ -18,6 +20,7 @@ struct Table {
 #[serde(deny_unknown_fields)]
 struct Entry {
     text: Vec<String>,
+    triggers: Option<String>,
     pattern: Pattern,
     basis: Basis,
     /// A line, and the facts that it must yield.
@@ -49,8 +52,17 @@ const OTHER_VERSIONS: [&str; 17] = [
     "Found existing",
 ];
 
-pub(super) fn triggers() -> impl Iterator<Item = (usize, &'static str)> {
-    TABLE.fact.iter().enumerate().flat_map(|(index, entry)| entry.text.iter().map(move |text| (index, text.as_str())))
+pub(super) fn triggers() -> impl Iterator<Item = (usize, Vec<u8>)> {
+    TABLE.fact.iter().enumerate().flat_map(|(index, entry)| entry.triggers().into_iter().map(move |text| (index, text)))
+}
+
+impl Entry {
+    fn triggers(&self) -> Vec<Vec<u8>> {
+        let Some(regex) = &self.triggers else { return self.text.iter().map(|text| text.clone().into()).collect() };
+        let regex = ParserBuilder::new().unicode(false).build().parse(regex).expect("a valid built-in regex");
+        let texts = Extractor::new().limit_class(32).limit_total(1000).extract(&regex);
+        texts.literals().expect("a finite built-in regex").iter().map(|text| text.as_bytes().into()).collect()
+    }
 }
 
 /// The facts in a text that no trigger was searched for, such as a frame's path.
@@ -116,11 +128,33 @@ fn tidy(key: &str, value: &str) -> String {
 mod tests {
     use super::*;
 
+    fn is_triggered(entry: &Entry) -> impl Fn(&str) -> bool {
+        let triggers = crate::literals::Literals::new(entry.triggers(), &[]);
+        move |line| triggers.find(line.as_bytes()).is_some()
+    }
+
+    #[test]
+    fn longer_triggers_lose_no_spelling() {
+        let joints = ["", " ", ":", "=", "-", "\"", "'", "v", "(", "_version", " Version", " toolkit"];
+        let names = ["torch", "PyTorch", "cuda", "CUDA", "NCCL", "nccl", "CuDNN", "(arch"];
+        for entry in TABLE.fact.iter().filter(|entry| entry.triggers.is_some()) {
+            let is_triggered = is_triggered(entry);
+            for (name, number) in names.iter().flat_map(|name| (0..joints.len().pow(3)).map(move |n| (name, n))) {
+                let joint: String = (0..3).map(|n| joints[number / joints.len().pow(n) % joints.len()]).collect();
+                for value in ["0.4.1", "2.10.3", "9.2", "12.4", "2708", "sm_80"] {
+                    let line = format!("{name}{joint}{value}");
+                    let is_fact = contains_any(&line, &entry.text) && entry.pattern.is_match(&line);
+                    assert!(!is_fact || is_triggered(&line), "{line}");
+                }
+            }
+        }
+    }
+
     #[test]
     fn every_pattern_reads_its_sample() {
         for (index, entry) in TABLE.fact.iter().enumerate() {
             let (line, want) = &entry.sample;
-            assert!(contains_any(line, &entry.text), "no trigger in {line}");
+            assert!(contains_any(line, &entry.text) && is_triggered(entry)(line), "no trigger in {line}");
             let mut got = Vec::new();
             read(index, line, Place::default(), None, |fact| got.push(format!("{}={}", fact.label(), fact.value)));
             assert_eq!(&got.join("; "), want, "{line}");

@@ -6,8 +6,9 @@ use foldhash::HashSet;
 
 use super::dump::Dialect;
 use super::event::{Event, Link, Sighting};
+use super::python::KnownLine;
 use crate::limits::{self, Limit, Reached};
-use crate::line::Line;
+use crate::line::{Line, Readings};
 use crate::model::{Frame, Stack};
 
 pub struct Format {
@@ -84,6 +85,7 @@ impl Clone for Box<dyn Block> {
 pub struct Context {
     pub events: Vec<Event>,
     pub reached: Reached,
+    pub python_lines: Readings<KnownLine>,
     texts: HashSet<Arc<str>>,
     text_bytes: usize,
 }
@@ -110,6 +112,7 @@ impl Context {
     }
 
     /// Past the limit, a stack keeps its two ends.
+    #[inline]
     pub fn push_frame(&mut self, stack: &mut Stack, frame: Frame) {
         if stack.frames.len() >= limits::FRAMES {
             stack.frames.drain(limits::FRAMES / 2..limits::FRAMES * 3 / 4);

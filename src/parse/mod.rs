@@ -11,6 +11,7 @@ mod format;
 mod launcher;
 mod native;
 mod nccl;
+mod prelude;
 mod python;
 mod signal;
 mod triggers;
@@ -23,6 +24,7 @@ use foldhash::HashMap;
 pub use chatter::fingerprint;
 pub use event::*;
 use format::{Block, Context, Opened, Step};
+pub use prelude::Prelude;
 pub use signal::Status;
 pub use triggers::{LineRules, Triggers};
 
@@ -55,12 +57,18 @@ struct Blocks {
     open: HashMap<u64, Open>,
     /// The ranked writer that each channel heard last: bare lines may continue its block.
     last_ranked: HashMap<u64, u64>,
-    /// Events leave in the order in which their blocks began. An open block holds an empty slot.
-    queue: VecDeque<Option<Vec<Event>>>,
+    /// Events leave in the order in which their blocks began.
+    queue: VecDeque<Slot>,
     released: u64,
     lines: u64,
     next_sweep: u64,
     context: Context,
+}
+
+#[derive(Clone)]
+enum Slot {
+    Open { offset: u64 },
+    Closed(Vec<Event>),
 }
 
 #[derive(Clone)]
@@ -80,13 +88,22 @@ impl Parser {
         !self.blocks.open.is_empty()
     }
 
+    /// Where the oldest open block starts.
+    pub fn oldest_open(&self) -> Option<u64> {
+        match self.blocks.queue.front()? {
+            Slot::Open { offset } => Some(*offset),
+            Slot::Closed(_) => None,
+        }
+    }
+
     pub fn reached(&self) -> &Reached {
         &self.blocks.context.reached
     }
 
-    pub fn feed(&mut self, piece: &Piece, emit: &mut impl FnMut(Event)) {
+    /// `prelude` keeps the text before the piece.
+    pub fn feed(&mut self, piece: &Piece, prelude: &impl Fn() -> Prelude, emit: &mut impl FnMut(Event)) {
         let busy = self.is_busy();
-        self.cleaner.clean(piece, busy, &mut |line| self.blocks.feed(line, &self.triggers));
+        self.cleaner.clean(piece, busy, &mut |line| self.blocks.feed(line, &self.triggers, prelude));
         self.blocks.release(emit);
     }
 
@@ -98,26 +115,31 @@ impl Parser {
 }
 
 impl Blocks {
-    fn feed(&mut self, line: &Line, triggers: &Triggers) {
+    fn feed(&mut self, line: &Line, triggers: &Triggers, prelude: &impl Fn() -> Prelude) {
         let id = line.writer.id();
         if self.is_taken(line, id) {
-            return self.count_line();
+            self.count_line();
+        } else if !line.is_blank() {
+            self.start(line, id, triggers, prelude);
+            self.count_line();
         }
-        if line.is_blank() {
-            return;
-        }
+    }
+
+    /// Reads a line that continues no block.
+    #[inline(never)]
+    fn start(&mut self, line: &Line, id: u64, triggers: &Triggers, prelude: &impl Fn() -> Prelude) {
         if line.writer.rank.is_some_and(|rank| rank > limits::RANK) {
             self.context.reached.insert(Limit::Rank);
         }
         let opened = triggers.open(line, &mut self.context);
         let mut events = std::mem::take(&mut self.context.events);
-        let prelude = || (self.queue.len() < PRELUDES).then(|| Prelude { text: line.before.0.into(), end: line.at });
+        let prelude = || (self.queue.len() < PRELUDES).then(prelude);
         if let Opened::Block(block) = opened {
             let prelude = prelude();
             self.close(id);
             self.enqueue(events);
             let slot = self.released + self.queue.len() as u64;
-            self.queue.push_back(None);
+            self.queue.push_back(Slot::Open { offset: line.at.offset });
             if self.open.is_empty() {
                 (self.lines, self.next_sweep) = (0, PATIENCE);
             }
@@ -137,7 +159,6 @@ impl Blocks {
             events.extend(chatter);
             self.enqueue(events);
         }
-        self.count_line();
     }
 
     /// Offers the line to its writer's block and, if it is bare, to the ranked one that it may continue.
@@ -172,15 +193,20 @@ impl Blocks {
         matches!(step, Step::Taken | Step::Last)
     }
 
+    #[inline]
     fn count_line(&mut self) {
         self.lines += 1;
         if self.lines >= self.next_sweep && !self.open.is_empty() {
-            let patience = PATIENCE + 8 * self.open.len() as u64;
-            let (now, backlog) = (self.lines, self.released + self.queue.len() as u64);
-            // A block that never ends mustn't hold back all later events.
-            self.close_where(|open| now - open.last_fed >= patience || backlog - open.slot > 100 * patience);
-            self.next_sweep = now + PATIENCE / 2 + self.open.len() as u64;
+            self.close_stale();
         }
+    }
+
+    fn close_stale(&mut self) {
+        let patience = PATIENCE + 8 * self.open.len() as u64;
+        let (now, backlog) = (self.lines, self.released + self.queue.len() as u64);
+        // A block that never ends mustn't hold back all later events.
+        self.close_where(|open| now - open.last_fed >= patience || backlog - open.slot > 100 * patience);
+        self.next_sweep = now + PATIENCE / 2 + self.open.len() as u64;
     }
 
     fn close_where(&mut self, is_over: impl Fn(&Open) -> bool) {
@@ -193,7 +219,7 @@ impl Blocks {
         open.block.finish(&mut self.context);
         let mut events = std::mem::take(&mut self.context.events);
         attach_prelude(&mut events, || open.prelude);
-        self.queue[(open.slot - self.released) as usize] = Some(events);
+        self.queue[(open.slot - self.released) as usize] = Slot::Closed(events);
         if self.open.is_empty() {
             self.last_ranked.clear();
         }
@@ -201,12 +227,14 @@ impl Blocks {
 
     fn enqueue(&mut self, events: Vec<Event>) {
         if !events.is_empty() {
-            self.queue.push_back(Some(events));
+            self.queue.push_back(Slot::Closed(events));
         }
     }
 
+    #[inline]
     fn release(&mut self, emit: &mut impl FnMut(Event)) {
-        while let Some(events) = self.queue.front_mut().and_then(Option::take) {
+        while let Some(Slot::Closed(events)) = self.queue.front_mut() {
+            let events = std::mem::take(events);
             self.queue.pop_front();
             self.released += 1;
             events.into_iter().for_each(&mut *emit);

@@ -7,7 +7,7 @@ use super::format::{Context, Format, Opened, Opener};
 use super::native::CppError;
 use crate::line::Line;
 use crate::model::Fate;
-use crate::text::{leading_number, locate, number_after};
+use crate::text::{leading_number, locate, number_after, split_at_byte, split_at_text};
 
 pub const WATCHDOG: Format = Format {
     triggers: &["Watchdog caught", "watchdog thread terminated", "ast enqueued "],
@@ -44,10 +44,12 @@ fn open_watchdog(line: &Line, context: &mut Context) -> Opened {
 }
 
 fn operation(text: &str) -> Option<Operation> {
-    let fields = &text[locate!(text, "WorkNCCL(")? + "WorkNCCL(".len()..];
+    let mut rest = split_at_text(text, "WorkNCCL(")?.1;
     let mut operation =
         Operation { sequence: None, name: String::new(), elements_in: None, elements_out: None, timeout_ms: None };
-    for (key, value) in fields.split(',').filter_map(|field| field.trim_start().split_once('=')) {
+    while let Some((key, after)) = split_at_byte(rest.trim_ascii_start(), b'=') {
+        let value;
+        (value, rest) = split_at_byte(after, b',').unwrap_or((after, ""));
         let number = leading_number(value).map(|(number, _)| number);
         match key {
             "SeqNum" => operation.sequence = number,

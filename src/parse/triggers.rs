@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
-
 use super::event::{Event, RankBasis, Sighting};
 use super::format::{Context, Format, Opened, Opener};
 use super::{facts, formats};
 use crate::line::{Level, Line, find_time};
+use crate::literals::Literals;
 use crate::model::Fate;
 use crate::pattern::Found;
 use crate::text::contains_any;
@@ -28,41 +27,34 @@ enum Target {
 }
 
 pub struct Triggers {
-    texts: Vec<String>,
+    texts: Literals,
+    /// One for each text.
     targets: Vec<Target>,
-    searcher: AhoCorasick,
     formats: Vec<Format>,
     rules: Arc<dyn LineRules>,
 }
 
 impl Triggers {
-    pub fn new(rules: Arc<dyn LineRules>) -> anyhow::Result<Self> {
+    pub fn new(rules: Arc<dyn LineRules>) -> Self {
         let formats = formats();
         let of_formats = formats
             .iter()
             .enumerate()
-            .flat_map(|(index, format)| format.triggers.iter().map(move |&text| (Target::Format(index), text)));
+            .flat_map(|(index, format)| format.triggers.iter().map(move |&text| (Target::Format(index), text.into())));
         let of_facts = facts::triggers().map(|(index, text)| (Target::Fact(index), text));
-        let of_rules = rules.texts().into_iter().map(|(index, text)| (Target::Rule(index), text));
-        let (targets, texts): (Vec<_>, Vec<_>) =
-            of_formats.chain(of_facts).chain(of_rules).map(|(target, text)| (target, text.to_owned())).unzip();
-        Ok(Self {
-            searcher: AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).dense_depth(6).build(&texts)?,
-            texts,
-            targets,
-            formats,
-            rules,
-        })
+        let of_rules = rules.texts().into_iter().map(|(index, text)| (Target::Rule(index), text.into()));
+        let (targets, texts) = of_formats.chain(of_facts).chain(of_rules).unzip();
+        Self { texts: Literals::new(texts, &[]), targets, formats, rules }
     }
 
     /// A line that holds none of these starts nothing.
-    pub fn texts(&self) -> &[String] {
-        &self.texts
+    pub fn texts(&self) -> &[Vec<u8>] {
+        self.texts.all()
     }
 
     pub(super) fn open(&self, line: &Line, context: &mut Context) -> Opened {
-        let mut targets: Vec<_> =
-            self.searcher.find_overlapping_iter(line.text).map(|found| self.targets[found.pattern()]).collect();
+        let mut targets = Vec::new();
+        self.texts.find_all(line.text.as_bytes(), |index| targets.push(self.targets[index]));
         targets.sort_unstable();
         targets.dedup();
         for target in targets {

@@ -1,6 +1,5 @@
 //! Finds the parts of a log that are worth parsing, and its lines and matches for the pager.
 
-mod literals;
 mod parallel;
 mod prefilter;
 mod rows;

@@ -17,6 +17,8 @@ const SPAN: u64 = 2 << 20;
 const REACH: usize = 4 << 10;
 /// A trigger may start in one block and end in the next.
 const OVERLAP: usize = 512;
+/// The prefilter is tuned to this much text from each of a few places.
+const SAMPLE: u64 = 8 << 10;
 
 /// What the prefilter found in one span.
 #[derive(Default)]
@@ -29,6 +31,9 @@ struct Survey {
 /// Scans `text` from where the scanner is up to `end`. Returns how many bytes were no longer there to read.
 pub fn scan(text: &Text, end: u64, scanner: &mut Scanner, threads: usize) -> io::Result<u64> {
     let start = scanner.end();
+    if scanner.is_due_for_tuning(end) && end >= start + SAMPLE {
+        scanner.tune(&sample(text, start..end)?, end);
+    }
     let mut reader = Reader {
         text,
         scanner,
@@ -49,6 +54,11 @@ pub fn scan(text: &Text, end: u64, scanner: &mut Scanner, threads: usize) -> io:
     }
     reader.report(end);
     Ok(reader.missed)
+}
+
+fn sample(text: &Text, range: Range<u64>) -> io::Result<Vec<u8>> {
+    let starts = [1, 3, 5, 7].map(|eighths| range.start + (range.end - range.start - SAMPLE) / 8 * eighths);
+    Ok(starts.iter().map(|&start| text.read(start..start + SAMPLE)).collect::<io::Result<Vec<_>>>()?.concat())
 }
 
 fn survey_and_read(reader: &mut Reader, prefilter: &Prefilter, range: Range<u64>, threads: usize) -> io::Result<()> {
@@ -137,7 +147,7 @@ impl Reader<'_> {
             && (self.scanner.is_hot() || self.scanner.position().offset <= offset + REACH as u64)
         {
             self.push(size)?;
-            size = (2 * size).min(BLOCK);
+            size = (2 * size).min(BLOCK / 4);
         }
         Ok(())
     }
@@ -172,5 +182,6 @@ impl Reader<'_> {
 
     fn report(&mut self, scanned: u64) {
         self.text.mark_scanned(scanned, self.scanner.position().line, &self.scanner.take_crash_offsets());
+        self.text.mark_undecided(self.scanner.undecided_offset());
     }
 }

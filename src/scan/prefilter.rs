@@ -1,40 +1,46 @@
 //! Finds the lines that hold a trigger, and so could start something.
 
-use super::literals::Literals;
-use super::{first_break, last_break};
-use crate::line::{strip_escapes, without_markup};
+use super::first_break;
+use crate::line::{has_hidden_bytes, spellings, strip_hidden_bytes};
+use crate::literals::Literals;
+
+/// Each of the search's passes runs to the end of a window, so windows start small, for when hits are close.
+const WINDOWS: [usize; 2] = [256, 16 << 10];
 
 pub struct Prefilter(Literals);
 
 impl Prefilter {
-    pub fn new(triggers: &[String]) -> anyhow::Result<Self> {
-        let quoting = triggers.iter().filter(|trigger| trigger.contains('"'));
-        let curled = quoting.flat_map(|trigger| ["“", "”"].map(|quote| trigger.replace('"', quote)));
-        Literals::new(&triggers.iter().cloned().chain(curled).collect::<Vec<_>>()).map(Self)
+    pub fn new(triggers: &[Vec<u8>]) -> Self {
+        Self(Literals::new(triggers.iter().flat_map(|trigger| spellings(trigger)).collect(), &[]))
+    }
+
+    /// One that finds the same, but is faster on text like `sample`.
+    pub fn tuned_to(&self, sample: &[u8]) -> Self {
+        Self(Literals::new(self.0.all().to_vec(), sample))
     }
 
     /// A position in the first piece that holds a trigger.
     pub fn find(&self, bytes: &[u8]) -> Option<usize> {
-        let plain_hit = self.0.find(bytes);
-        let end = plain_hit.unwrap_or(bytes.len());
-        // Colour, an HTML entity or a no-break space can fall inside a trigger.
-        let (mut from, mut stripped) = (0, Vec::new());
-        while let Some(mark) =
-            bytes.get(from..end).and_then(|rest| memchr::memchr3(0x1b, b'&', 0xa0, rest)).map(|index| from + index)
-        {
-            let start = last_break(&bytes[from..mark]).map_or(from, |index| from + index + 1);
-            from = first_break(&bytes[mark..]).map_or(bytes.len(), |index| mark + index);
-            stripped.clear();
-            strip_escapes(&bytes[start..from], &mut stripped);
-            let is_found = match memchr::memchr2(b'&', 0xa0, &stripped) {
-                Some(_) => self.0.find(without_markup(&stripped).as_bytes()).is_some(),
-                None => self.0.find(&stripped).is_some(),
-            };
-            if is_found {
-                return Some(mark);
+        let (mut start, mut size, mut plain) = (0, WINDOWS[0], Vec::new());
+        while start < bytes.len() {
+            let least = (start + size).min(bytes.len());
+            let end = first_break(&bytes[least..]).map_or(bytes.len(), |index| least + index);
+            if let Some(hit) = self.find_in(&bytes[start..end], &mut plain) {
+                return Some(start + hit);
             }
+            (start, size) = (end, (4 * size).min(WINDOWS[1]));
         }
-        plain_hit
+        None
+    }
+
+    fn find_in(&self, pieces: &[u8], plain: &mut Vec<u8>) -> Option<usize> {
+        if !has_hidden_bytes(pieces) {
+            return self.0.find(pieces);
+        }
+        strip_hidden_bytes(pieces, plain);
+        let breaks = |bytes| memchr::memchr3_iter(b'\n', b'\r', 0, bytes);
+        let earlier_pieces = breaks(&plain[..self.0.find(plain)?]).count();
+        Some(breaks(pieces).take(earlier_pieces).last().map_or(0, |index| index + 1))
     }
 }
 
@@ -43,16 +49,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn colour_inside_a_trigger_does_not_hide_it() {
-        let prefilter = Prefilter::new(&["KeyError".into()]).unwrap();
-        assert_eq!(prefilter.find(b"\x1b[1mok\x1b[0m\nKeyEr\x1b[31mror"), Some(16));
-    }
-
-    #[test]
-    fn markup_inside_a_trigger_does_not_hide_it() {
-        let prefilter = Prefilter::new(&["File \"".into()]).unwrap();
-        for line in ["File &quot;a.py&quot;", "File “a.py”", "File\u{a0}\"a.py\""] {
-            assert!(prefilter.find(format!("a & b\n{line}").as_bytes()).is_some_and(|hit| hit >= 6), "{line}");
+    fn nothing_that_cleaning_undoes_hides_a_trigger() {
+        let prefilter = Prefilter::new(&["in File \"<".into()]);
+        let before = b"\x1b[1ma & b\x1b]0;unfinished title\n";
+        let lines: [&[u8]; 7] = [
+            b"in Fi\x1b[31mle \"<",
+            b"in Fi\x08le \"<",
+            b"in File &quot;&lt;",
+            "in File “&lt;".as_bytes(),
+            "in\u{a0}File \"<".as_bytes(),
+            b"in\xa0File \x93<",
+            b"in File &qu\x1b[0mot;<",
+        ];
+        for line in lines {
+            assert_eq!(prefilter.find(&[before, line].concat()), Some(before.len()), "{}", line.escape_ascii());
         }
+        assert_eq!(prefilter.find(before), None);
     }
 }

@@ -18,10 +18,12 @@ pub const LOOKBEHIND: usize = 8 << 10;
 #[derive(Clone)]
 pub struct Scanner {
     prefilter: Option<Arc<Prefilter>>,
+    /// The length of the log when the prefilter was last tuned to it.
+    tuned_at: u64,
     parser: Parser,
     timeline: Timeline,
-    /// The lookbehind, then the unfinished piece from `start`.
-    buffer: Vec<u8>,
+    /// The lookbehind, then the unfinished piece from `start`. Preludes share it while a block is read.
+    buffer: Arc<Vec<u8>>,
     start: usize,
     /// Where the unfinished piece starts in the log.
     at: Place,
@@ -37,9 +39,10 @@ impl Scanner {
         let (parser, timeline) = (Parser::new(knowledge.triggers.clone()), Timeline::new(knowledge.rules.clone()));
         Self {
             prefilter,
+            tuned_at: 0,
             parser,
             timeline,
-            buffer: Vec::new(),
+            buffer: Arc::default(),
             start: 0,
             at: Place { log, offset: 0, line: 1 },
             dropped: 0,
@@ -50,6 +53,16 @@ impl Scanner {
 
     pub fn prefilter(&self) -> Option<&Arc<Prefilter>> {
         self.prefilter.as_ref()
+    }
+
+    /// Tuning takes as long as scanning a megabyte, so it is due only when the log has grown many times over.
+    pub fn is_due_for_tuning(&self, length: u64) -> bool {
+        length >= 4 * self.tuned_at.max(1 << 20)
+    }
+
+    pub fn tune(&mut self, sample: &[u8], length: u64) {
+        self.prefilter = self.prefilter.take().map(|prefilter| Arc::new(prefilter.tuned_to(sample)));
+        self.tuned_at = length;
     }
 
     /// Where the unfinished piece starts.
@@ -72,10 +85,14 @@ impl Scanner {
         std::mem::take(&mut self.crash_offsets)
     }
 
+    /// Where the oldest failure that is still being read starts.
+    pub fn undecided_offset(&self) -> Option<u64> {
+        self.parser.oldest_open()
+    }
+
     /// Goes on from the start of a later piece, with the text that precedes it.
     pub fn jump(&mut self, offset: u64, line: u64, before: &[u8]) {
-        self.buffer.clear();
-        self.buffer.extend_from_slice(before);
+        self.buffer = Arc::new(before.to_vec());
         (self.start, self.dropped, self.at) = (before.len(), 0, Place { offset, line, ..self.at });
     }
 
@@ -83,14 +100,21 @@ impl Scanner {
         // With blocks this small, only a block's first piece can be over-long.
         for block in bytes.chunks(BLOCK) {
             let (rest_of_piece, rest) = block.split_at(first_break(block).unwrap_or(block.len()));
-            self.buffer.extend_from_slice(rest_of_piece);
+            Arc::make_mut(&mut self.buffer).extend_from_slice(rest_of_piece);
             self.cut_long_piece();
             if let Some(last) = last_break(rest) {
                 let complete = self.buffer.len() + last + 1;
-                self.buffer.extend_from_slice(rest);
+                Arc::make_mut(&mut self.buffer).extend_from_slice(rest);
                 self.read_pieces(complete);
                 let spare = self.start.saturating_sub(LOOKBEHIND);
-                self.buffer.drain(..spare);
+                match Arc::get_mut(&mut self.buffer) {
+                    Some(buffer) => drop(buffer.drain(..spare)),
+                    None => {
+                        let mut own = Vec::with_capacity(self.buffer.len() - spare + block.len());
+                        own.extend_from_slice(&self.buffer[spare..]);
+                        self.buffer = Arc::new(own);
+                    }
+                }
                 self.start -= spare;
             }
         }
@@ -99,9 +123,9 @@ impl Scanner {
     fn cut_long_piece(&mut self) {
         let excess = (self.buffer.len() - self.start).saturating_sub(LINE_BYTES);
         if excess > 0 {
-            let middle = self.start + LINE_BYTES / 2;
-            self.buffer.drain(middle..middle + excess);
-            self.buffer[middle - 1] = b' ';
+            let (buffer, middle) = (Arc::make_mut(&mut self.buffer), self.start + LINE_BYTES / 2);
+            buffer.drain(middle..middle + excess);
+            buffer[middle - 1] = b' ';
             (self.dropped, self.has_cut) = (self.dropped + excess as u64, true);
         }
     }
@@ -115,12 +139,11 @@ impl Scanner {
                     .map_or(unread.len(), |hit| last_break(&unread[..hit]).map_or(0, |index| index + 1));
                 self.advance(skipped, count_lines(&unread[..skipped]));
             }
-            let unread = &self.buffer[self.start..complete];
-            let Some(length) = first_break(unread) else { break };
-            let breaks = unread[length..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r' | 0));
+            let length = self.parse(complete);
+            let breaks =
+                self.buffer[self.start + length..complete].iter().take_while(|byte| matches!(byte, b'\n' | b'\r' | 0));
             let (breaks, lines) =
                 breaks.fold((0, 0), |(breaks, lines), &byte| (breaks + 1, lines + u64::from(byte == b'\n')));
-            self.parse(length);
             self.advance(length + breaks, lines);
         }
     }
@@ -133,11 +156,14 @@ impl Scanner {
         }
     }
 
-    fn parse(&mut self, length: usize) {
-        let before = Before(&self.buffer[self.start.saturating_sub(LOOKBEHIND)..self.start]);
-        let piece = Piece { bytes: &self.buffer[self.start..self.start + length], at: self.at, before };
-        if length > 0 {
-            self.parser.feed(&piece, &mut |event| {
+    /// Parses the next piece, which ends before `complete`, and returns its length.
+    fn parse(&mut self, complete: usize) -> usize {
+        let lookbehind = self.start.saturating_sub(LOOKBEHIND)..self.start;
+        let before = Before(&self.buffer[lookbehind.clone()]);
+        let prelude = || Prelude::new(self.buffer.clone(), lookbehind.clone(), self.at);
+        let piece = Piece::first_of(&self.buffer[self.start..complete], self.at, before);
+        if !piece.bytes.is_empty() {
+            self.parser.feed(&piece, &prelude, &mut |event| {
                 if let Event::Failure(sighting) = &event
                     && sighting.fate >= Fate::Uncaught
                     && self.crash_offsets.len() < 4096
@@ -147,6 +173,7 @@ impl Scanner {
                 self.timeline.accept(event);
             });
         }
+        piece.bytes.len()
     }
 
     /// Ends the log here. To diagnose a log that still grows, finish a clone.
@@ -155,7 +182,7 @@ impl Scanner {
             self.push(b"\n");
         }
         self.parser.finish(&mut |event| self.timeline.accept(event));
-        let tail = Prelude { text: self.buffer[self.start.saturating_sub(LOOKBEHIND)..].into(), end: self.at };
+        let tail = Prelude::new(self.buffer.clone(), self.start.saturating_sub(LOOKBEHIND)..self.buffer.len(), self.at);
         let mut history = self.timeline.finish(&tail);
         history.reached.extend(self.parser.reached().iter().copied().chain(self.has_cut.then_some(Limit::Line)));
         history

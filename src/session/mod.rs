@@ -53,8 +53,8 @@ enum State {
 }
 
 impl Engine {
-    pub fn new(knowledge: Arc<Knowledge>, threads: usize) -> Result<Self> {
-        Ok(Self { prefilter: Some(Arc::new(Prefilter::new(knowledge.triggers.texts())?)), knowledge, threads })
+    pub fn new(knowledge: Arc<Knowledge>, threads: usize) -> Self {
+        Self { prefilter: Some(Arc::new(Prefilter::new(knowledge.triggers.texts()))), knowledge, threads }
     }
 
     /// An engine that parses every line, to hold the fast one against.

@@ -138,6 +138,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_crash_that_is_still_being_read_is_kept() {
+        let (text, mut scanner) = (Arc::new(Text::default()), crate::testing::engine().scanner(0));
+        let options = Options { follow: true, keep: Keep::OnDisk(1 << 20), bus: Arc::default() };
+        let mut spool = Spool::new(text.clone(), &options, false);
+        spool.append(b"Traceback (most recent call last):\n");
+        crate::scan::scan(&text, text.len(), &mut scanner, 1).unwrap();
+        (0..32).for_each(|_| spool.append(&[b'\n'; PIN_BLOCK as usize]));
+        assert_eq!(text.read(0..9).unwrap(), b"Traceback");
+        assert_eq!(text.kept_from(8 * PIN_BLOCK), None);
+    }
+
+    #[test]
     fn a_full_spool_keeps_the_crash_and_the_newest_output() {
         let (text, cap) = (Arc::new(Text::default()), 4 << 20);
         let options = Options { follow: true, keep: Keep::OnDisk(cap), bus: Arc::default() };

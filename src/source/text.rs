@@ -46,6 +46,8 @@ pub struct Text {
     index: Mutex<Vec<(u64, u64)>>,
     /// The blocks that hold crashes.
     pins: Mutex<BTreeSet<u64>>,
+    /// Where the oldest failure that is still being read starts. It may prove to be a crash.
+    undecided: Mutex<Option<u64>>,
     has_scanned: Condvar,
 }
 
@@ -162,13 +164,19 @@ impl Text {
         self.has_scanned.notify_all();
     }
 
+    pub fn mark_undecided(&self, offset: Option<u64>) {
+        *lock(&self.undecided) = offset;
+    }
+
     pub(super) fn wait_for_scan(&self) {
         drop(self.has_scanned.wait_timeout(lock(&self.pins), Duration::from_millis(20)));
     }
 
     /// Whether a crash starts in this block or next to it.
     pub(super) fn is_pinned(&self, block: u64) -> bool {
-        lock(&self.pins).range(block.saturating_sub(1)..=block + 1).next().is_some()
+        let near = block.saturating_sub(1)..=block + 1;
+        lock(&self.undecided).is_some_and(|offset| near.contains(&(offset / PIN_BLOCK)))
+            || lock(&self.pins).range(near).next().is_some()
     }
 
     pub(super) fn expect(&self, length: u64) {

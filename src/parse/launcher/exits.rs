@@ -30,6 +30,8 @@ pub const EXITS: Format = Format {
         "Terminated",
         "Segmentation fault",
         "Bus error",
+        "Illegal instruction",
+        "Floating point exception",
         "core dumped",
     ],
     opener: Opener::Code(open),

@@ -135,8 +135,8 @@ impl C10Stacks {
     /// Returns whether the trimmed line was part of a stack.
     pub fn read(&mut self, text: &str, at: Place, context: &mut Context) -> bool {
         if let Some(site) = text.strip_prefix("Exception raised from ") {
-            let function = site.split_once(' ').map_or(site, |(function, _)| function);
-            self.start(Some(format!("raised from {function}")));
+            let function = split_at_byte(site, b' ').map_or(site, |(function, _)| function);
+            self.start(Some(["raised from ", function].concat()));
             return true;
         }
         if text == "C++ CapturedTraceback:" {
@@ -151,7 +151,7 @@ impl C10Stacks {
                 (index, frame(rest[1..].trim_ascii_start(), context))
             }
             (_, Some((index, rest))) if self.is_captured => (index, captured_frame(rest.trim_start(), context)),
-            _ => match text.split_once('!').filter(|(addresses, _)| {
+            _ => match split_at_byte(text, b'!').filter(|(addresses, _)| {
                 addresses.bytes().take(32).all(|byte| byte.is_ascii_hexdigit()) && addresses.len() > 32
             }) {
                 Some((module, symbol)) => (self.next_index, windows_frame(&module[32..], symbol, context)),
@@ -162,7 +162,9 @@ impl C10Stacks {
             self.start(None);
         }
         (self.next_index, frame.at) = (index.saturating_add(1), at);
-        self.stacks.last_mut().into_iter().zip([frame]).for_each(|(stack, frame)| context.push_frame(stack, frame));
+        if let Some(stack) = self.stacks.last_mut() {
+            context.push_frame(stack, frame);
+        }
         true
     }
 

@@ -121,7 +121,7 @@ pub static DUMPS: [Dialect; 12] = [
         Fate::Fatal,
     ),
     // glibc's backtrace has no first line of its own.
-    native(&[")[0x", ") [0x"], r"\S\([^()]*\) ?\[0x\w+\]$", &GLIBC_FRAMES, &UCX_OTHERS, Fate::Hint),
+    native(&["[0x"], r"\S\([^()]*\) ?\[0x\w+\]$", &GLIBC_FRAMES, &UCX_OTHERS, Fate::Hint),
     native(&["*** Begin stack trace"], r"\*\*\* Begin stack trace", &TENSORFLOW_FRAMES, &TENSORFLOW_OTHERS, Fate::Hint),
     Dialect {
         triggers: &["C++ Traceback "],

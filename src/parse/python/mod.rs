@@ -13,6 +13,7 @@ mod shredded;
 mod traceback;
 
 pub use dumps::DUMPS;
+pub use frames::KnownLine;
 pub use hydra::HYDRA;
 pub use pytest::PYTEST;
 pub use traceback::Traceback;
@@ -21,14 +22,15 @@ use super::format::{Context, Format, Opened, Opener};
 use crate::line::Line;
 
 pub const TRACEBACK: Format = Format {
-    triggers: &["Traceback ", "File \"", "repro this exception"],
+    triggers: &["Traceback ", "\", line ", "repro this exception"],
     opener: Opener::Code(|line, context| boxed(Traceback::open(line, context))),
 };
 
 /// An exception's line with no traceback above it.
 pub const BARE_EXCEPTION: Format = Format {
     triggers: &[
-        "Error",
+        "Error: ",
+        "RayTaskError",
         "Exception",
         "KeyboardInterrupt",
         "RemoteTraceback",

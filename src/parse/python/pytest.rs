@@ -8,7 +8,9 @@ use crate::parse::event::{Link, Sighting};
 use crate::parse::format::{Block, Context, Format, Opened, Opener, Step};
 use crate::pattern::Pattern;
 
-pub const PYTEST: Format = Format { triggers: &["___ "], opener: Opener::Code(open) };
+/// A long title leaves room for few underscores.
+pub const PYTEST: Format =
+    Format { triggers: &["______ ", "___ test", "___ Test", "___ ERROR", ".test_"], opener: Opener::Code(open) };
 
 static TITLE: Pattern = Pattern::new(r"^_{3,} \S.* _{3,}$");
 static LOCATION: Pattern = Pattern::new(r"^(?<file>\S+\.py|<[^>]+>):(?<line>\d+):(?: in (?<function>\S+)| [\w.]*)?$");

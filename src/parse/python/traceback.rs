@@ -2,14 +2,14 @@
 
 use super::exception::{self, Likeness};
 use super::frames::own_stack;
-use super::frames::{FrameLine, SourceReader, is_marker};
+use super::frames::{FrameLine, KnownLine, SourceReader, is_marker};
 use super::header::Announcement;
 use super::ipython;
 use super::margin::Margin;
 use super::rich::RichBox;
 use super::shredded::Shreds;
 use crate::line::{Level, Line, is_bar, traceback_header};
-use crate::model::{Fate, StackKind};
+use crate::model::{Fate, Frame, StackKind};
 use crate::parse::event::{Link, RankBasis, Relation, Sighting};
 use crate::parse::format::{Block, Context, Step};
 use crate::parse::native::C10Stacks;
@@ -22,6 +22,8 @@ const QUOTING: [&str; 5] = ["following error", "raceback", "raised", "Original",
 const ANOMALY: &str = "Traceback of forward call that caused the error";
 /// A message has no terminator, so it is given this many unindented lines of untagged text.
 const LOOSE_LINES: u32 = 10;
+/// An indented line shorter than this may be the start of a frame that was cut.
+const SHORT_FRAGMENT: usize = 16;
 
 #[derive(Clone)]
 pub struct Traceback {
@@ -142,6 +144,35 @@ impl Traceback {
         if is_launcher { Step::Last } else { Step::Taken }
     }
 
+    /// Takes a frame or its source without parsing it, if this text has come before. It does what
+    /// `read_cpython` would, for CPython's own layout alone.
+    #[inline]
+    fn read_known(&mut self, line: &Line, context: &mut Context) -> Option<()> {
+        let State::Frames(Renderer::CPython(reader)) = &mut self.state else { return None };
+        let is_usual = self.lead.is_none() && self.margin.is_none() && !self.in_group && !reader.is_torchscript;
+        let id = line.id.filter(|_| is_usual && self.frame_indent == 2 && self.sighting.fate != Fate::Hint)?;
+        if context.python_lines.get(id).is_none() {
+            let known = KnownLine::read(line, context)?;
+            context.python_lines.insert(id, known);
+        }
+        let stack = own_stack(self.sighting.last_link());
+        match context.python_lines.get(id)? {
+            KnownLine::Frame(frame) => {
+                let frame = Frame { at: line.at, ..frame.clone() };
+                context.push_frame(stack, frame);
+                self.fragment.clear();
+            }
+            KnownLine::Source(code, depth) => {
+                reader.read_trimmed(code, *depth, stack.frames.last_mut()?, || code.clone());
+                self.fragment.clear();
+                if line.text.len() < SHORT_FRAGMENT {
+                    self.fragment.push_str(line.text);
+                }
+            }
+        }
+        Some(())
+    }
+
     fn read_frames(&mut self, text: &str, line: &Line, context: &mut Context) -> Step {
         let State::Frames(renderer) = &mut self.state else { return Step::Passed };
         let stack = own_stack(self.sighting.last_link());
@@ -181,7 +212,7 @@ impl Traceback {
         let is_foreign = depth == 0 && ((line.is_logged() && self.margin.is_none()) || is_bar(text));
         let is_dedented = self.frame_indent == 0 && !is_foreign;
         self.fragment.clear();
-        if depth == 0 || text.len() < 16 {
+        if depth == 0 || text.len() < SHORT_FRAGMENT {
             self.fragment.push_str(text);
         }
         match (own_stack(self.sighting.last_link()).frames.last_mut(), &mut self.state) {
@@ -285,7 +316,7 @@ impl Traceback {
         if text.starts_with(CUDNN_SCRIPT) {
             self.state = State::Message(Some(60));
         }
-        if text.contains("terminated with the following") {
+        if locate!(text, "terminated with the following").is_some() {
             self.sighting.offer_rank(RankBasis::Local, number_after(text, "-- Process "));
         }
         self.sighting.last_link().add_detail(text);
@@ -305,7 +336,7 @@ impl Traceback {
             Some((margin, _)) => margin.strip(line.text)?,
             None => line.text,
         };
-        let gutter = text.trim_start().strip_prefix('|').filter(|_| self.in_group);
+        let gutter = self.in_group.then(|| text.trim_start().strip_prefix('|')).flatten();
         Some(gutter.map_or(text, |text| text.strip_prefix(' ').unwrap_or(text)))
     }
 
@@ -368,6 +399,9 @@ fn renderer(header: &str, start: usize) -> Renderer {
 
 impl Block for Traceback {
     fn feed(&mut self, line: &Line, context: &mut Context) -> Step {
+        if self.read_known(line, context).is_some() {
+            return Step::Taken;
+        }
         let Some(text) = self.own_text(line) else { return Step::Passed };
         if text.trim_ascii().is_empty() {
             return Step::Taken;

@@ -1,0 +1,77 @@
+//! Recognises the lines that every rank prints, so that each is cleaned and parsed once.
+
+use foldhash::HashMap;
+
+const MOST_LINES: usize = 4096;
+const MOST_BYTES: usize = 400;
+
+/// Lines of one log that have the same id have the same text.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct TextId(usize);
+
+#[derive(Clone, Default)]
+pub struct Recurring {
+    ids: HashMap<Box<str>, TextId>,
+    issued: usize,
+}
+
+impl Recurring {
+    /// Frames and their source are indented, and most lines that never recur are not.
+    #[inline]
+    pub fn may_recur(text: &str) -> bool {
+        text.starts_with("  ") && text.len() <= MOST_BYTES
+    }
+
+    #[inline]
+    pub fn recall(&self, text: &str) -> Option<TextId> {
+        self.ids.get(text).copied()
+    }
+
+    pub fn remember(&mut self, text: &str) -> TextId {
+        if self.ids.len() == MOST_LINES {
+            self.ids.clear();
+        }
+        self.issued += 1;
+        *self.ids.entry(text.into()).or_insert(TextId(self.issued - 1))
+    }
+}
+
+/// What a parser has made of each recurring text.
+#[derive(Clone)]
+pub struct Readings<T>(Vec<Option<(TextId, T)>>);
+
+impl<T> Default for Readings<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Readings<T> {
+    #[inline]
+    pub fn get(&self, id: TextId) -> Option<&T> {
+        self.0.get(id.0 % MOST_LINES)?.as_ref().filter(|(known, _)| *known == id).map(|(_, reading)| reading)
+    }
+
+    pub fn insert(&mut self, id: TextId, reading: T) {
+        let slot = id.0 % MOST_LINES;
+        self.0.resize_with(self.0.len().max(slot + 1), || None);
+        self.0[slot] = Some((id, reading));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_forgotten_text_never_lends_its_reading_to_another() {
+        let (mut recurring, mut readings) = (Recurring::default(), Readings::default());
+        let first = recurring.remember("first");
+        readings.insert(first, "read");
+        assert_eq!(recurring.recall("first").and_then(|id| readings.get(id)), Some(&"read"));
+        for number in 0..2 * MOST_LINES {
+            assert_eq!(readings.get(recurring.remember(&number.to_string())), None);
+        }
+        assert!(recurring.recall("first").is_none());
+    }
+}
