@@ -13,26 +13,17 @@ const WORD: usize = 4;
 const ANCHOR: usize = 2 * WORD - 1;
 /// Bytes whose words are looked up together, so that there is one branch for all of them.
 const GROUP: usize = 64;
-const TABLE_BITS: u32 = 16;
 
-pub struct Literals {
+/// More `SLOTS` give fewer false alarms, but take more of the processor's cache. It is a power of two.
+pub struct Literals<const SLOTS: usize = { 1 << 16 }> {
     all: Vec<Vec<u8>>,
     /// Each literal that is too short for an anchor costs a pass of its own.
     short: Vec<(usize, Finder<'static>)>,
     /// For each hash of a word, one bit for each offset at which some anchor has such a word.
-    table: Box<[u8; 1 << TABLE_BITS]>,
+    table: Box<[u8; SLOTS]>,
     filter: Filter,
     /// For each anchor, its literals and where it starts in them.
     anchors: HashMap<u64, Vec<(usize, usize)>>,
-}
-
-fn hash(word: &[u8; WORD]) -> usize {
-    (u32::from_le_bytes(*word).wrapping_mul(0x9e37_79b1) >> (32 - TABLE_BITS)) as usize
-}
-
-/// The hash of the word at each offset.
-fn hashes(bytes: &[u8]) -> impl Iterator<Item = usize> {
-    bytes.windows(WORD).filter_map(<[u8]>::first_chunk).map(hash)
 }
 
 /// The first `N` bytes, with zeros for any that are missing.
@@ -48,18 +39,22 @@ fn anchor_key(bytes: &[u8]) -> u64 {
     u64::from_le_bytes(padded(bytes)) << 8
 }
 
-impl Literals {
+impl<const SLOTS: usize> Literals<SLOTS> {
     /// Anchors avoid the words that `sample` is full of, since each of those costs a closer look.
     pub fn new(all: Vec<Vec<u8>>, sample: &[u8]) -> Self {
-        let mut counts = vec![0u8; if sample.is_empty() { 0 } else { 1 << TABLE_BITS }];
-        hashes(sample).for_each(|hash| counts[hash] = counts[hash].saturating_add(1));
-        let (table, filter) = (Box::new([0; 1 << TABLE_BITS]), Filter(Box::new([0; 1024])));
+        let mut counts = vec![0u8; if sample.is_empty() { 0 } else { SLOTS }];
+        Self::hashes(sample).for_each(|hash| counts[hash] = counts[hash].saturating_add(1));
+        let (table, filter) = (Box::new([0; SLOTS]), Filter(Box::new([0; 1024])));
         let anchors = HashMap::with_capacity_and_hasher(2 * all.len(), Default::default());
         let mut literals = Self { all: Vec::new(), short: Vec::new(), table, filter, anchors };
         for (index, literal) in all.iter().enumerate() {
             // A word that is in the table already costs nothing more.
             let cost = |hash| 3 * counts.get(hash).map_or(0, |&count| u32::from(count)) + literals.is_new(hash);
-            match literal.windows(ANCHOR).enumerate().min_by_key(|(_, anchor)| hashes(anchor).map(cost).sum::<u32>()) {
+            match literal
+                .windows(ANCHOR)
+                .enumerate()
+                .min_by_key(|(_, anchor)| Self::hashes(anchor).map(cost).sum::<u32>())
+            {
                 Some((start, anchor)) => literals.add_anchor(anchor, index, start),
                 None if literal.len() == ANCHOR - 1 => {
                     (0..=u8::MAX).for_each(|next| literals.add_anchor(&[literal, &[next][..]].concat(), index, 0));
@@ -70,12 +65,21 @@ impl Literals {
         Self { all, ..literals }
     }
 
+    fn hash(word: &[u8; WORD]) -> usize {
+        (u32::from_le_bytes(*word).wrapping_mul(0x9e37_79b1) >> (u32::BITS - SLOTS.ilog2())) as usize
+    }
+
+    /// The hash of the word at each offset.
+    fn hashes(bytes: &[u8]) -> impl Iterator<Item = usize> {
+        bytes.windows(WORD).filter_map(<[u8]>::first_chunk).map(Self::hash)
+    }
+
     fn is_new(&self, hash: usize) -> u32 {
         u32::from(self.table[hash] == 0)
     }
 
     fn add_anchor(&mut self, anchor: &[u8], index: usize, start: usize) {
-        hashes(anchor).enumerate().for_each(|(offset, hash)| self.table[hash] |= 1 << (WORD - 1 - offset));
+        Self::hashes(anchor).enumerate().for_each(|(offset, hash)| self.table[hash] |= 1 << (WORD - 1 - offset));
         self.filter.insert(anchor_key(anchor));
         self.anchors.entry(anchor_key(anchor)).or_default().push((index, start));
     }
@@ -84,12 +88,20 @@ impl Literals {
         &self.all
     }
 
+    /// The literals that are too short for an anchor.
+    pub fn short(&self) -> impl Iterator<Item = &[u8]> {
+        self.short.iter().map(|(_, finder)| finder.needle())
+    }
+
     /// Where a literal starts, in the first line that holds one.
     pub fn find(&self, bytes: &[u8]) -> Option<usize> {
-        let anchored = self.visit_anchored(bytes, |_, start| ControlFlow::Break(start)).break_value();
-        self.short
-            .iter()
-            .fold(anchored, |first, (_, finder)| finder.find(&bytes[..first.unwrap_or(bytes.len())]).or(first))
+        let earlier = |first: Option<usize>, finder: &Finder| finder.find(&bytes[..first.unwrap_or(bytes.len())]);
+        self.short.iter().fold(self.find_anchored(bytes), |first, (_, finder)| earlier(first, finder).or(first))
+    }
+
+    /// The same, for a text that holds no short one.
+    pub fn find_anchored(&self, bytes: &[u8]) -> Option<usize> {
+        self.visit_anchored(bytes, |_, start| ControlFlow::Break(start)).break_value()
     }
 
     /// Reports the number of each literal that occurs, perhaps more than once.
@@ -110,7 +122,7 @@ impl Literals {
         let last = padded(rest);
         for (index, group) in groups.iter().chain([&last]).enumerate() {
             let words = group.as_chunks().0.iter();
-            let mut candidates = words.rfold(0u64, |bits, word| bits << WORD | u64::from(self.table[hash(word)]));
+            let mut candidates = words.rfold(0u64, |bits, word| bits << WORD | u64::from(self.table[Self::hash(word)]));
             while candidates != 0 {
                 // Each word has four bits, for the anchors that start 3, 2, 1 and 0 bytes before it.
                 let at = (index * GROUP + candidates.trailing_zeros() as usize).wrapping_sub(WORD - 1);
@@ -171,7 +183,7 @@ mod tests {
     #[test]
     fn every_trigger_is_found_at_every_alignment_whatever_the_sample() {
         for sample in ["", include_str!("../fixtures/demo.log")] {
-            let literals = Literals::new(triggers(), sample.as_bytes());
+            let literals = <Literals>::new(triggers(), sample.as_bytes());
             for (index, trigger) in literals.all().iter().enumerate() {
                 for before in 0..40 {
                     let text = [&b"~".repeat(before), &trigger[..], &b"~".repeat(before % 5)].concat();
@@ -186,16 +198,9 @@ mod tests {
 
     #[test]
     fn the_first_line_wins_whatever_the_lengths() {
-        let literals = Literals::new(["a long one", "sixsix", "abc", "xyz"].map(Vec::from).into(), b"");
+        let literals = <Literals>::new(["a long one", "sixsix", "abc", "xyz"].map(Vec::from).into(), b"");
         assert_eq!(literals.find(b"-\nxyz\nabc\na long one"), Some(2));
         assert_eq!(literals.find(b"-\nsixsix\nxyz"), Some(2));
         assert_eq!(literals.find(b"a long on, sixsi"), None);
-    }
-
-    #[test]
-    fn few_built_in_triggers_need_a_pass_of_their_own() {
-        let mut short = triggers();
-        short.retain(|trigger| trigger.len() < ANCHOR);
-        assert_eq!(short, ["Killed", ".test_", "[0x", "cu1", "OS: "].map(Vec::from));
     }
 }

@@ -11,13 +11,6 @@ pub struct Chunk(u8x16);
 
 impl Chunk {
     #[inline(always)]
-    fn at(bytes: &[u8], start: usize) -> Self {
-        let mut lanes = [0; LANES];
-        lanes.copy_from_slice(&bytes[start..start + LANES]);
-        Self(lanes.into())
-    }
-
-    #[inline(always)]
     pub fn any_of<const N: usize>(self, bytes: &[u8; N]) -> u32 {
         bytes.iter().fold(u8x16::splat(0), |any, &byte| any | self.0.cmp_eq(u8x16::splat(byte))).move_mask() as u32
     }
@@ -35,36 +28,16 @@ impl Chunk {
     }
 }
 
-/// The first of `count` offsets, at least sixteen, that `test` marks and `confirm` accepts.
-#[inline(always)]
-fn search(count: usize, test: impl Fn(usize) -> u32, confirm: impl Fn(usize) -> bool) -> Option<usize> {
-    let first_in = |start: usize| {
-        let mut marked = test(start);
-        while marked != 0 {
-            let offset = start + marked.trailing_zeros() as usize;
-            if confirm(offset) {
-                return Some(offset);
-            }
-            marked &= marked - 1;
-        }
-        None
-    };
-    let (mut start, last) = (0, count - LANES);
-    while start < last {
-        if let Some(offset) = first_in(start) {
-            return Some(offset);
-        }
-        start += LANES;
-    }
-    // The last chunk overlaps its neighbour rather than fall short.
-    first_in(last)
-}
-
 /// The first byte that `test` marks.
 #[inline(always)]
 pub fn position(bytes: &[u8], test: impl Fn(Chunk) -> u32) -> Option<usize> {
-    if bytes.len() >= LANES {
-        return search(bytes.len(), |start| test(Chunk::at(bytes, start)), |_| true);
+    if let Some(last) = bytes.last_chunk() {
+        let first_in = |chunk: &[u8; LANES]| Some(test(Chunk((*chunk).into()))).filter(|&marked| marked != 0);
+        let mut chunks = bytes.as_chunks().0.iter().enumerate();
+        let found = chunks.find_map(|(index, chunk)| Some((index * LANES, first_in(chunk)?)));
+        // The last chunk overlaps its neighbour rather than fall short.
+        let (start, marked) = found.or_else(|| Some((bytes.len() - LANES, first_in(last)?)))?;
+        return Some(start + marked.trailing_zeros() as usize);
     }
     let mut lanes = [0; LANES];
     lanes[..bytes.len()].copy_from_slice(bytes);
@@ -89,11 +62,19 @@ pub fn find(bytes: &[u8], needle: &[u8]) -> Option<usize> {
     let (&first, &last) = (needle.first()?, needle.last()?);
     let count = (bytes.len() + 1).checked_sub(needle.len())?;
     let is_at = |start: usize| bytes[start..].starts_with(needle);
-    if count < LANES {
-        return (0..count).find(|&start| bytes[start] == first && is_at(start));
-    }
     let (heads, tails) = (&bytes[..count], &bytes[needle.len() - 1..]);
-    search(count, |start| Chunk::at(heads, start).any_of(&[first]) & Chunk::at(tails, start).any_of(&[last]), is_at)
+    let Some(last_chunks) = heads.last_chunk().zip(tails.last_chunk()) else {
+        return (0..count).find(|&start| heads[start] == first && is_at(start));
+    };
+    let first_in = |start: usize, (head, tail): (&[u8; LANES], &[u8; LANES])| {
+        let mut marked = Chunk((*head).into()).any_of(&[first]) & Chunk((*tail).into()).any_of(&[last]);
+        while marked != 0 && !is_at(start + marked.trailing_zeros() as usize) {
+            marked &= marked - 1;
+        }
+        (marked != 0).then(|| start + marked.trailing_zeros() as usize)
+    };
+    let mut chunks = heads.as_chunks().0.iter().zip(tails.as_chunks().0).enumerate();
+    chunks.find_map(|(index, chunks)| first_in(index * LANES, chunks)).or_else(|| first_in(count - LANES, last_chunks))
 }
 
 #[cfg(test)]

@@ -23,9 +23,13 @@ pub(crate) use {locate, regex};
 /// Splits a leading decimal number from what follows it.
 #[inline]
 pub fn leading_number<T: TryFrom<u64>>(text: &str) -> Option<(T, &str)> {
+    const ALWAYS_FITS: usize = 19;
     let (mut number, mut length) = (0u64, 0);
     for digit in text.bytes().take_while(u8::is_ascii_digit) {
-        (number, length) = (number.checked_mul(10)?.checked_add(u64::from(digit - b'0'))?, length + 1);
+        (number, length) = (number.wrapping_mul(10).wrapping_add(u64::from(digit - b'0')), length + 1);
+    }
+    if length > ALWAYS_FITS {
+        number = text[..length].parse().ok()?;
     }
     (length > 0).then_some((number.try_into().ok()?, &text[length..]))
 }
@@ -156,6 +160,14 @@ mod tests {
         assert!(wildcard_match("*PyObject_*Call*", "_PyObject_MakeTpCall"));
         assert!(!wildcard_match("run_mod", "run_model"));
         assert!(!wildcard_match("ab*ba", "aba"));
+    }
+
+    #[test]
+    fn a_number_that_does_not_fit_is_none() {
+        assert_eq!(leading_number("18446744073709551615 x"), Some((u64::MAX, " x")));
+        assert_eq!(leading_number::<u64>("18446744073709551616"), None);
+        assert_eq!(leading_number::<u8>("256"), None);
+        assert_eq!(leading_number::<u8>("x1"), None);
     }
 
     #[test]

@@ -9,6 +9,8 @@ const BEL: u8 = 0x07;
 const BACKSPACE: u8 = 0x08;
 /// In Latin-1, and after 0xc2 in UTF-8.
 const NO_BREAK_SPACE: u8 = 0xa0;
+/// Without these, the parsers see a text's own bytes, markup apart.
+pub const HIDDEN_BYTES: [u8; 3] = [ESC, BACKSPACE, NO_BREAK_SPACE];
 
 /// Decodes one line. Bytes that aren't UTF-8 are read as Latin-1 where that is plausible.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
@@ -30,16 +32,11 @@ fn lossy(bytes: &[u8]) -> String {
     }
 }
 
-/// Whether the parsers may see other bytes than these, markup apart.
-pub fn has_hidden_bytes(bytes: &[u8]) -> bool {
-    memchr::memchr3(ESC, BACKSPACE, NO_BREAK_SPACE, bytes).is_some()
-}
-
 /// Fills `plain` with the bytes that the parsers would see, markup apart. Every line end stays.
 pub fn strip_hidden_bytes(bytes: &[u8], plain: &mut Vec<u8>) {
     plain.clear();
     strip_escapes(bytes, plain);
-    let mut from = 0;
+    let Some(mut from) = memchr::memchr2(BACKSPACE, NO_BREAK_SPACE, plain) else { return };
     while let Some(at) = memchr::memchr(NO_BREAK_SPACE, &plain[from..]).map(|index| from + index) {
         match plain[..=at] {
             [.., 0xc2, _] => plain[at - 1..=at].copy_from_slice(&[BACKSPACE, b' ']),
@@ -64,17 +61,18 @@ pub fn strip_escapes(mut bytes: &[u8], plain: &mut Vec<u8>) {
 }
 
 /// How many bytes after an ESC belong to its sequence.
+#[inline]
 fn sequence_length(bytes: &[u8]) -> usize {
-    let through_final = |start: usize, middle: std::ops::RangeInclusive<u8>| {
-        let end = start + bytes[start..].iter().take_while(|byte| middle.contains(byte)).count();
+    let through_final = |start: usize, last_of_middle: u8| {
+        let end = start + bytes[start..].iter().take_while(|byte| (0x20..=last_of_middle).contains(byte)).count();
         end + usize::from(bytes.get(end).is_some_and(u8::is_ascii_graphic))
     };
     match bytes.first() {
-        Some(b'[') => through_final(1, 0x20..=0x3f),
+        Some(b'[') => through_final(1, 0x3f),
         Some(b']' | b'P' | b'X' | b'^' | b'_' | b'k') => {
             let end = simd::position(bytes, |chunk| chunk.any_of(&[BEL, ESC, b'\n', b'\r', 0]));
             end.map_or(bytes.len(), |end| end + usize::from(bytes[end] == BEL))
         }
-        _ => through_final(0, 0x20..=0x2f),
+        _ => through_final(0, 0x2f),
     }
 }

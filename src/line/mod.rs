@@ -12,7 +12,7 @@ mod recurring;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-pub use ansi::{decode, has_hidden_bytes, strip_escapes, strip_hidden_bytes};
+pub use ansi::{HIDDEN_BYTES, decode, strip_escapes, strip_hidden_bytes};
 pub use clock::find_time;
 pub use logger::Level;
 pub use paste::{is_talk, spellings};

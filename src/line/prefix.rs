@@ -67,7 +67,7 @@ impl Labels {
         let labels_frame =
             rest.starts_with(":   File \"") || rest.starts_with(": Traceback (most") || rest.starts_with(": [rank");
         let is_new = labels_frame && self.hosts.len() < 4096 && !self.hosts.contains(name);
-        if is_new && locate!(rest, "(most recent").or(locate!(rest, "File \"")).is_some() && is_plain_word(name) {
+        if is_new && locate!(rest, "Traceback (most").or(locate!(rest, "\", line ")).is_some() && is_plain_word(name) {
             self.hosts.insert(name.to_owned());
         }
     }

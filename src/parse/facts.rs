@@ -129,7 +129,7 @@ mod tests {
     use super::*;
 
     fn is_triggered(entry: &Entry) -> impl Fn(&str) -> bool {
-        let triggers = crate::literals::Literals::new(entry.triggers(), &[]);
+        let triggers = <crate::literals::Literals>::new(entry.triggers(), &[]);
         move |line| triggers.find(line.as_bytes()).is_some()
     }
 

@@ -1,5 +1,6 @@
 //! Finds the parts of a log that are worth parsing, and its lines and matches for the pager.
 
+mod census;
 mod parallel;
 mod prefilter;
 mod rows;

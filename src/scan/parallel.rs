@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc;
 
-use super::prefilter::Prefilter;
+use super::prefilter::{Passage, Prefilter};
 use super::scanner::{LOOKBEHIND, Scanner};
 use super::{BLOCK, count_lines, first_break, last_break};
 use crate::source::Text;
@@ -106,20 +106,21 @@ fn survey(text: &Text, prefilter: &Prefilter, span: Range<u64>, buffer: &mut Vec
     for start in span.clone().step_by(BLOCK) {
         let read = text.read_at(start, buffer)?;
         let length = read.min(BLOCK).min((span.end - start) as usize);
-        let (mut from, mut counted) = (0, 0);
         // A block without a line end, or one that is gone, is for the scanner to deal with.
         if first_break(&buffer[..length]).is_none() {
             survey.hits.push((start, survey.lines));
         }
-        while from < length
-            && let Some(hit) = prefilter.find(&buffer[from..read])
-        {
-            let hit = (from + hit).min(length - 1);
-            survey.lines += count_lines(&buffer[counted..hit]);
-            survey.hits.push((start + hit as u64, survey.lines));
-            (from, counted) = (hit + REACH, hit);
+        let mut from = 0;
+        while from < length {
+            let Passage { hit, lines } = prefilter.search(&buffer[from..read]);
+            // The overlap's lines are the next block's.
+            let end = hit.map_or(read, |hit| from + hit);
+            let within = if hit.is_some() { end.min(length - 1) } else { length };
+            survey.lines += lines - count_lines(&buffer[within..end]);
+            survey.hits.extend(hit.map(|_| (start + within as u64, survey.lines)));
+            from = (within + REACH).min(length);
+            survey.lines += count_lines(&buffer[within..from]);
         }
-        survey.lines += count_lines(&buffer[counted..length]);
     }
     Ok(survey)
 }

@@ -1,46 +1,72 @@
 //! Finds the lines that hold a trigger, and so could start something.
 
-use super::first_break;
-use crate::line::{has_hidden_bytes, spellings, strip_hidden_bytes};
+use super::census::Census;
+use super::{count_lines, first_break};
+use crate::line::{HIDDEN_BYTES, spellings, strip_hidden_bytes};
 use crate::literals::Literals;
 
-/// Each of the search's passes runs to the end of a window, so windows start small, for when hits are close.
-const WINDOWS: [usize; 2] = [256, 16 << 10];
+/// A window is searched to its end, so they start small, for when hits are close together.
+const FIRST_WINDOW: usize = 256;
+const LARGEST_WINDOW: usize = 32 << 10;
+/// Halves the false alarms of the usual table, for a tenth less time on an ordinary log.
+const SLOTS: usize = 1 << 18;
 
-pub struct Prefilter(Literals);
+pub struct Prefilter {
+    triggers: Literals<SLOTS>,
+    census: Option<Census>,
+}
+
+/// How far a search went.
+#[derive(Debug, PartialEq)]
+pub struct Passage {
+    /// A position in the first piece that holds a trigger.
+    pub hit: Option<usize>,
+    /// The line ends before the hit, or in all.
+    pub lines: u64,
+}
 
 impl Prefilter {
     pub fn new(triggers: &[Vec<u8>]) -> Self {
-        Self(Literals::new(triggers.iter().flat_map(|trigger| spellings(trigger)).collect(), &[]))
+        Self::of(Literals::new(triggers.iter().flat_map(|trigger| spellings(trigger)).collect(), &[]))
     }
 
     /// One that finds the same, but is faster on text like `sample`.
     pub fn tuned_to(&self, sample: &[u8]) -> Self {
-        Self(Literals::new(self.0.all().to_vec(), sample))
+        Self::of(Literals::new(self.triggers.all().to_vec(), sample))
     }
 
-    /// A position in the first piece that holds a trigger.
-    pub fn find(&self, bytes: &[u8]) -> Option<usize> {
-        let (mut start, mut size, mut plain) = (0, WINDOWS[0], Vec::new());
+    fn of(triggers: Literals<SLOTS>) -> Self {
+        Self { census: Census::new(triggers.short()), triggers }
+    }
+
+    pub fn search(&self, bytes: &[u8]) -> Passage {
+        let (mut start, mut size, mut lines) = (0, FIRST_WINDOW, 0);
+        let (mut census, mut plain) = (self.census.as_ref(), Vec::new());
         while start < bytes.len() {
             let least = (start + size).min(bytes.len());
-            let end = first_break(&bytes[least..]).map_or(bytes.len(), |index| least + index);
-            if let Some(hit) = self.find_in(&bytes[start..end], &mut plain) {
-                return Some(start + hit);
+            let window = &bytes[start..first_break(&bytes[least..]).map_or(bytes.len(), |index| least + index)];
+            let counted = census.and_then(|census| census.lines_if_ordinary(window));
+            // What follows an odd window is likely to be odd too.
+            census = census.filter(|_| counted.is_some());
+            let hit =
+                if counted.is_some() { self.triggers.find_anchored(window) } else { self.find(window, &mut plain) };
+            if let Some(hit) = hit {
+                return Passage { hit: Some(start + hit), lines: lines + count_lines(&window[..hit]) };
             }
-            (start, size) = (end, (4 * size).min(WINDOWS[1]));
+            lines += counted.unwrap_or_else(|| count_lines(window));
+            (start, size) = (start + window.len(), (4 * size).min(LARGEST_WINDOW));
         }
-        None
+        Passage { hit: None, lines }
     }
 
-    fn find_in(&self, pieces: &[u8], plain: &mut Vec<u8>) -> Option<usize> {
-        if !has_hidden_bytes(pieces) {
-            return self.0.find(pieces);
+    fn find(&self, window: &[u8], plain: &mut Vec<u8>) -> Option<usize> {
+        if memchr::memchr3(HIDDEN_BYTES[0], HIDDEN_BYTES[1], HIDDEN_BYTES[2], window).is_none() {
+            return self.triggers.find(window);
         }
-        strip_hidden_bytes(pieces, plain);
+        strip_hidden_bytes(window, plain);
         let breaks = |bytes| memchr::memchr3_iter(b'\n', b'\r', 0, bytes);
-        let earlier_pieces = breaks(&plain[..self.0.find(plain)?]).count();
-        Some(breaks(pieces).take(earlier_pieces).last().map_or(0, |index| index + 1))
+        let earlier_pieces = breaks(&plain[..self.triggers.find(plain)?]).count();
+        Some(breaks(window).take(earlier_pieces).last().map_or(0, |index| index + 1))
     }
 }
 
@@ -62,8 +88,24 @@ mod tests {
             b"in File &qu\x1b[0mot;<",
         ];
         for line in lines {
-            assert_eq!(prefilter.find(&[before, line].concat()), Some(before.len()), "{}", line.escape_ascii());
+            assert_eq!(
+                prefilter.search(&[before, line].concat()),
+                Passage { hit: Some(before.len()), lines: 1 },
+                "{}",
+                line.escape_ascii()
+            );
         }
-        assert_eq!(prefilter.find(before), None);
+        assert_eq!(prefilter.search(&before.repeat(2000)), Passage { hit: None, lines: 2000 });
+    }
+
+    #[test]
+    fn short_triggers_are_found_however_many_there_are() {
+        for triggers in [&["abc", "xyz"][..], &["abc", "!"], &["abc", "abcd", "xyz", "klmno", "pqr"]] {
+            let prefilter = Prefilter::new(&triggers.iter().map(|&trigger| trigger.into()).collect::<Vec<_>>());
+            for trigger in triggers {
+                let text = "a--c x-y\n".repeat(5000) + trigger;
+                assert_eq!(prefilter.search(text.as_bytes()), Passage { hit: Some(45_000), lines: 5000 });
+            }
+        }
     }
 }

@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
-use super::prefilter::Prefilter;
-use super::{BLOCK, count_lines, first_break, last_break};
+use super::prefilter::{Passage, Prefilter};
+use super::{BLOCK, first_break, last_break};
 use crate::diagnose::{History, Knowledge, Timeline};
 use crate::limits::{LINE_BYTES, Limit};
 use crate::line::{Before, Piece};
@@ -134,10 +134,11 @@ impl Scanner {
         while self.start < complete {
             if let Some(prefilter) = self.prefilter.as_ref().filter(|_| !self.is_hot()) {
                 let unread = &self.buffer[self.start..complete];
-                let skipped = prefilter
-                    .find(unread)
-                    .map_or(unread.len(), |hit| last_break(&unread[..hit]).map_or(0, |index| index + 1));
-                self.advance(skipped, count_lines(&unread[..skipped]));
+                let Passage { hit, lines } = prefilter.search(unread);
+                self.advance(
+                    hit.map_or(unread.len(), |hit| last_break(&unread[..hit]).map_or(0, |index| index + 1)),
+                    lines,
+                );
             }
             let length = self.parse(complete);
             let breaks =
