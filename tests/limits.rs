@@ -69,6 +69,22 @@ fn deeply_nested_json() {
 }
 
 #[test]
+fn a_huge_json_document() {
+    let padding = " ".repeat(1 << 16) + "\n";
+    check(format!("{{\"cells\": [\n{}{CRASH}", padding.repeat(4097)), "a JSON document of more than 256.0 MiB");
+}
+
+#[test]
+fn nested_archives() {
+    let sandbox = Sandbox::new();
+    sandbox.write("job.log", CRASH);
+    let packed = |times| format!("cat job.log {} > packed; crashdive report packed", "| gzip ".repeat(times));
+    assert!(sandbox.stdout(&packed(6)).contains("✗ KeyError: 'mask'"));
+    let refused = sandbox.run(&packed(7));
+    assert!(refused.status.code() == Some(2) && String::from_utf8_lossy(&refused.stderr).contains("more than 6 deep"));
+}
+
+#[test]
 fn a_folder_of_too_many_files() {
     let sandbox = Sandbox::new();
     sandbox.write("job/rank0.log", CRASH);

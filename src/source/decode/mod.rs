@@ -159,3 +159,20 @@ impl Read for Salvage {
         Ok(0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_archive_ends_at_the_limit_with_a_notice() {
+        let (bus, given) = (Arc::<Bus>::default(), limits::DECOMPRESSED_BYTES - 10);
+        let inner = Box::new(io::repeat(b'x'));
+        let mut salvage = Salvage { inner, given, is_over: false, name: "bomb.gz".into(), bus: bus.clone() };
+        assert_eq!([0; 3].map(|_| salvage.read(&mut [0; 10]).unwrap()), [10, 0, 0]);
+        assert_eq!(
+            bus.notices(),
+            ["bomb.gz is past the limit on decompressed size: only its first 64.0 GiB were read"]
+        );
+    }
+}
