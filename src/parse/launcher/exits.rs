@@ -39,7 +39,7 @@ pub const EXITS: Format = Format {
 
 /// A text that the line must hold, and its pattern. Groups: `headline`; `code` or `signal`; `rank`,
 /// `local_rank` or `tasks`; `host`; `pid`.
-static REPORTS: [(&str, Pattern); 12] = [
+static REPORTS: [(&str, Pattern); 13] = [
     (
         "failed (exitcode",
         Pattern::new(
@@ -79,11 +79,13 @@ static REPORTS: [(&str, Pattern); 12] = [
         Pattern::new(r"(?<headline>YOUR APPLICATION TERMINATED WITH THE EXIT STRING: .*\(signal (?<signal>\d+)\))"),
     ),
     ("] Error ", Pattern::new(r"^(?<headline>make(?:\[\d+\])?: \*\*\* \[.*\] Error (?<code>\d+))$")),
+    // bash pads a signal's words to a width that these fill, so the command follows without a space.
+    ("exception", Pattern::new(r": line \d+: +(?<headline>(?<pid>\d+) +(?<signal>Floating point exception))")),
     // bash names the script, the line and the pid; dash prints only the signal's words.
     (
         "",
         Pattern::new(
-            r"^(?:\S.*?: line \d+: +|\[\d+\][+-]? +|zsh: )?(?<headline>(?:(?<pid>\d+) +)?(?<signal>Killed|Aborted|Terminated|Segmentation fault|Bus error|Illegal instruction|Floating point exception)(?:: \d+)?)(?:$|  +\S| +\(core dumped\))",
+            r"^(?:\S.*?: line \d+: +|\[\d+\][+-]? +|zsh: )?(?<headline>(?:(?<pid>\d+) +)?(?<signal>Killed|Aborted|Terminated|Segmentation fault|Bus error|Illegal instruction|Floating point exception)(?:: \d+)?)(?:$|  +\S| *\(core dumped\))",
         ),
     ),
 ];
