@@ -2,7 +2,7 @@
 """Times a release build beside its peers, and says which targets it meets. Linux only.
 
 Usage: bench.py [scan|scale|archives|screen|follow|flood ...]     (default: all)
-Needs tmux, GNU time, ripgrep, less, gzip, zstd, xz and bzip2, and 13 GiB in the temporary folder.
+Needs tmux, GNU time, ripgrep, less, gzip, zstd, xz and bzip2, and 15 GiB in the temporary folder.
 """
 
 import json
@@ -16,7 +16,20 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tmux import Terminal
-from workloads import CACHE, chatter, handled, log, progress, rank_files, storm, training
+from workloads import (
+    CACHE,
+    aftermath,
+    chatter,
+    coloured,
+    handled,
+    labelled_storm,
+    log,
+    progress,
+    rank_files,
+    storm,
+    training,
+    wordy,
+)
 
 Result = tuple[str, float, float]  # what, measured, at most
 ROOT = Path(__file__).resolve().parent.parent
@@ -50,7 +63,11 @@ def against(path: Path, peer: list[str], output: int = subprocess.PIPE, turns: i
 def scan() -> Iterator[Result]:
     for name, path, most, most_mib in (
         ("1 GiB training log", log(training, 1024), 1.3, 64),
+        ("1 GiB of words like a failure's", log(wordy, 1024), 1.3, 64),
+        ("1 GiB in colour", log(coloured, 1024), 2.5, 64),
         ("16,384-rank crash", log(storm, 16384), 5.0, 128),
+        ("16,384-rank crash under srun -l", log(labelled_storm, 16384), 5.0, 128),
+        ("64 MiB of noise after a crash", log(aftermath, 64), 40.0, 64),
         ("one 240 MiB line", log(progress, 256), 1.0, 64),
     ):
         os.sync()  # Writing a new workload back to disk would compete for the cores.

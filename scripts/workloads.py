@@ -69,7 +69,7 @@ def steps_then_crash(mib: int, step_lines: Callable[[int, float], str]) -> Itera
     while written < 16 << 20:
         parts.append(step_lines(len(parts) + 1, 2 + rng.random()).encode())
         written += len(parts[-1])
-    yield from (b"".join(parts) for _ in range(mib // 16))
+    yield from [b"".join(parts)] * (mib // 16)
     yield "".join(traceback(3, OOM)).encode()
 
 
