@@ -33,7 +33,7 @@ pub fn clean(bytes: &[u8]) {
 }
 
 pub fn parse(bytes: &[u8]) {
-    let mut parser = Parser::new(ENGINE.knowledge.triggers.clone());
+    let mut parser = Parser::new(ENGINE.knowledge.triggers.clone(), Cleaner::remembering());
     pieces(bytes).for_each(|piece| parser.feed(&piece, &|| Prelude::new(Arc::default(), 0..0, piece.at), &mut drop));
     parser.finish(&mut drop);
     assert!(!parser.is_busy());

@@ -127,7 +127,10 @@ fn each_terminal_gets_only_what_it_can_show() {
     let sandbox = Sandbox::new();
     let sent = |environment: &str| {
         String::from_utf8(
-            sandbox.terminal(&format!("{environment} exec crashdive --theme dark demo")).shows("q quit").output(),
+            sandbox
+                .terminal(&format!("{environment} exec crashdive --theme dark demo"))
+                .shows("Memory is fragmented")
+                .output(),
         )
         .unwrap()
     };

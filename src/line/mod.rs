@@ -143,12 +143,17 @@ impl<'a> Before<'a> {
 pub struct Cleaner {
     labels: Labels,
     /// Texts that are known to need no cutting.
-    recurring: Recurring,
+    recurring: Option<Recurring>,
     /// The starts of lines that another writer's tag cut short, by writer.
     unfinished: BTreeMap<u64, String>,
 }
 
 impl Cleaner {
+    /// One that gives recurring lines an id. It emits the same lines, sooner.
+    pub fn remembering() -> Self {
+        Self { recurring: Some(Recurring::default()), ..Self::default() }
+    }
+
     /// `in_block` says that some failure is being read: only then are cut lines worth mending.
     pub fn clean(&mut self, piece: &Piece, in_block: bool, emit: &mut impl FnMut(&Line)) {
         if !in_block {
@@ -169,13 +174,13 @@ impl Cleaner {
         if !self.unfinished.is_empty() || piece.before.0.ends_with(b"\r") {
             return self.take_apart(raw, (writer, text), piece, emit);
         }
-        let may_recur = in_block && Recurring::may_recur(text);
-        let mut id = may_recur.then(|| self.recurring.recall(text)).flatten();
+        let recurring = self.recurring.as_mut().filter(|_| in_block && Recurring::may_recur(text));
+        let mut id = recurring.as_ref().and_then(|recurring| recurring.recall(text));
         if id.is_none() {
             if may_be_glued(text) || paste::looks_flattened(text) {
                 return self.take_apart(raw, (writer, text), piece, emit);
             }
-            id = may_recur.then(|| self.recurring.remember(text));
+            id = recurring.map(|recurring| recurring.remember(text));
         }
         let mut line = Line::new(text, raw, &writer, piece);
         line.id = id;

@@ -80,8 +80,8 @@ struct Open {
 }
 
 impl Parser {
-    pub fn new(triggers: Arc<Triggers>) -> Self {
-        Self { triggers, cleaner: Cleaner::default(), blocks: Blocks::default() }
+    pub fn new(triggers: Arc<Triggers>, cleaner: Cleaner) -> Self {
+        Self { triggers, cleaner, blocks: Blocks::default() }
     }
 
     pub fn is_busy(&self) -> bool {

@@ -9,7 +9,7 @@ const GAP: usize = 2;
 /// What is wanted of an ASCII byte, by its low four bits. One shuffle looks up a whole vector.
 type Table = [u8; 16];
 
-#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub struct Census {
     hidden: Table,
     firsts: Table,

@@ -8,7 +8,7 @@ use super::prefilter::{Passage, Prefilter};
 use super::{BLOCK, first_break, last_break};
 use crate::diagnose::{History, Knowledge, Timeline};
 use crate::limits::{LINE_BYTES, Limit};
-use crate::line::{Before, Piece};
+use crate::line::{Before, Cleaner, Piece};
 use crate::model::{Fate, Place};
 use crate::parse::{Event, Parser, Prelude};
 
@@ -34,9 +34,11 @@ pub struct Scanner {
 }
 
 impl Scanner {
-    /// Without a prefilter, every line is parsed.
+    /// Without a prefilter it takes no short cut: every line is parsed, each time that it comes.
     pub fn new(log: u32, knowledge: &Knowledge, prefilter: Option<Arc<Prefilter>>) -> Self {
-        let (parser, timeline) = (Parser::new(knowledge.triggers.clone()), Timeline::new(knowledge.rules.clone()));
+        let cleaner = if prefilter.is_some() { Cleaner::remembering() } else { Cleaner::default() };
+        let (parser, timeline) =
+            (Parser::new(knowledge.triggers.clone(), cleaner), Timeline::new(knowledge.rules.clone()));
         Self {
             prefilter,
             tuned_at: 0,

@@ -89,6 +89,30 @@ fn crashes_across_block_and_thread_boundaries_are_found() {
 }
 
 #[test]
+fn lines_are_counted_past_colour_and_hits_at_any_boundary() {
+    let mut log = Vec::new();
+    for block in 1..=40 {
+        let odd =
+            ["\x1b[32mok\x1b[0m\n", "cu1 [0x\n\n", "NCCL ver\x1b[1msion 2.1.BLOCK\n", "\nOS: Linux BLOCK\n"][block % 4];
+        log.extend(filler(block * BLOCK + 8 * block - 100 - log.len()));
+        log.extend(odd.replace("BLOCK", &block.to_string()).bytes());
+    }
+    let fast = in_parallel(&log, engine());
+    assert!(fast.contains("2.1.38") && fast.contains("Linux 39"));
+    assert_eq!(fast, line_by_line(&log, engine()));
+}
+
+#[test]
+fn ranks_that_repeat_each_other_are_read_like_the_first() {
+    for (path, text) in unlabelled() {
+        let lines = text.lines().flat_map(|line| (0..3).map(move |rank| format!("[rank{rank}]: {line}\n")));
+        let log = lines.collect::<String>().into_bytes();
+        let stacks = |engine: &Engine| format!("{:?}", engine.diagnose_text(&log).incidents);
+        assert_eq!(stacks(engine()), stacks(&engine().without_prefilter()), "{}", path.display());
+    }
+}
+
+#[test]
 fn an_overlong_line_keeps_both_ends() {
     let line = format!("ValueError: start {} the end\n", "z".repeat(5 << 20));
     let log = [filler(80_000), line.into_bytes()].concat();
