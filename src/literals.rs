@@ -1,4 +1,4 @@
-//! Searches for a thousand literals at once, at several gigabytes a second.
+//! Searches for thousands of literals at once, at gigabytes a second.
 //!
 //! A SIMD search is fast for a few dozen literals only. But seven bytes cover a whole aligned four-byte
 //! word wherever they lie. So each literal is known by seven of its bytes, its anchor, and it is enough
@@ -50,12 +50,10 @@ impl<const SLOTS: usize> Literals<SLOTS> {
         for (index, literal) in all.iter().enumerate() {
             // A word that is in the table already costs nothing more.
             let cost = |hash| 3 * counts.get(hash).map_or(0, |&count| u32::from(count)) + literals.is_new(hash);
-            match literal
-                .windows(ANCHOR)
-                .enumerate()
-                .min_by_key(|(_, anchor)| Self::hashes(anchor).map(cost).sum::<u32>())
-            {
+            let anchors = literal.windows(ANCHOR).enumerate();
+            match anchors.min_by_key(|(_, anchor)| Self::hashes(anchor).map(cost).sum::<u32>()) {
                 Some((start, anchor)) => literals.add_anchor(anchor, index, start),
+                // One byte short, so any byte may follow.
                 None if literal.len() == ANCHOR - 1 => {
                     (0..=u8::MAX).for_each(|next| literals.add_anchor(&[literal, &[next][..]].concat(), index, 0));
                 }
@@ -152,7 +150,7 @@ impl<const SLOTS: usize> Literals<SLOTS> {
     }
 }
 
-/// One bit for each hash of an anchor. It turns most candidates away in a third of the time that the map takes.
+/// One bit for each hash of an anchor. It turns most candidates away, sooner than the map would.
 struct Filter(Box<[u64; 1024]>);
 
 impl Filter {

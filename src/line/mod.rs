@@ -2,6 +2,7 @@
 //! Raw pieces of text go in, and lines that know their writer come out.
 
 mod ansi;
+mod cleaner;
 mod clock;
 mod logger;
 mod paste;
@@ -9,19 +10,15 @@ mod prefix;
 mod progress;
 mod recurring;
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-
 pub use ansi::{HIDDEN_BYTES, decode, strip_escapes, strip_hidden_bytes};
+pub use cleaner::Cleaner;
 pub use clock::find_time;
 pub use logger::Level;
 pub use paste::{is_talk, spellings};
 pub use prefix::{Labels, Writer};
 pub use progress::{announces_completion, glued_to_bar, is_bar, read_progress};
-use recurring::Recurring;
 pub use recurring::{Readings, TextId};
 
-use crate::limits;
 use crate::model::{Place, Time};
 use crate::simd;
 use crate::text::locate;
@@ -136,90 +133,6 @@ impl<'a> Before<'a> {
         let line = &line[memchr::memrchr(b'\n', line).map_or(0, |index| index + 1)..];
         line.split(|&byte| byte == b'\r').next()
     }
-}
-
-/// Turns pieces into lines.
-#[derive(Clone, Default)]
-pub struct Cleaner {
-    labels: Labels,
-    /// Texts that are known to need no cutting.
-    recurring: Option<Recurring>,
-    /// The starts of lines that another writer's tag cut short, by writer.
-    unfinished: BTreeMap<u64, String>,
-}
-
-impl Cleaner {
-    /// One that gives recurring lines an id. It emits the same lines, sooner.
-    pub fn remembering() -> Self {
-        Self { recurring: Some(Recurring::default()), ..Self::default() }
-    }
-
-    /// `in_block` says that some failure is being read: only then are cut lines worth mending.
-    pub fn clean(&mut self, piece: &Piece, in_block: bool, emit: &mut impl FnMut(&Line)) {
-        if !in_block {
-            self.unfinished.clear();
-        }
-        let (decoded, mended);
-        let raw = match piece.undamaged {
-            Some(raw) => raw,
-            None => {
-                decoded = decode(piece.bytes);
-                mended = paste::undo_markup(&decoded);
-                &mended
-            }
-        };
-        self.labels.learn(raw);
-        let mut writer = Writer::default();
-        let text = self.labels.peel(raw, &mut writer);
-        if !self.unfinished.is_empty() || piece.before.0.ends_with(b"\r") {
-            return self.take_apart(raw, (writer, text), piece, emit);
-        }
-        let recurring = self.recurring.as_mut().filter(|_| in_block && Recurring::may_recur(text));
-        let mut id = recurring.as_ref().and_then(|recurring| recurring.recall(text));
-        if id.is_none() {
-            if may_be_glued(text) || paste::looks_flattened(text) {
-                return self.take_apart(raw, (writer, text), piece, emit);
-            }
-            id = recurring.map(|recurring| recurring.remember(text));
-        }
-        let mut line = Line::new(text, raw, &writer, piece);
-        line.id = id;
-        emit(&line);
-    }
-
-    /// Emits each writer's part of a piece, from its first writer and the text after that one's prefixes.
-    fn take_apart<'a>(&mut self, raw: &str, first: (Writer<'a>, &'a str), piece: &Piece, emit: &mut dyn FnMut(&Line)) {
-        let (head, mut outer) = (piece.before.line_head().map(decode), Writer::default());
-        head.iter().for_each(|head| _ = self.labels.peel(head, &mut outer));
-        let (mut writer, mut rest) = first;
-        loop {
-            writer.inherit(&outer);
-            let cut = progress::bar_end(rest).into_iter().chain(prefix::next_tag(rest, &writer)).min();
-            let (text, after) = rest.split_at(cut.unwrap_or(rest.len()));
-            let mended = match self.unfinished.remove(&writer.id()) {
-                Some(start) => Cow::Owned(start + text),
-                None => Cow::Borrowed(text),
-            };
-            if writer.tags_every_write && prefix::starts_with_mpi_tag(after) && mended.len() < limits::MESSAGE_BYTES {
-                self.unfinished.insert(writer.id(), mended.into_owned());
-            } else {
-                paste::unflatten(&mended, |text| emit(&Line::new(text, raw, &writer, piece)));
-            }
-            if after.trim_ascii().is_empty() {
-                return;
-            }
-            outer = std::mem::take(&mut writer);
-            rest = self.labels.peel(after, &mut writer);
-        }
-    }
-}
-
-/// Whether a bar could end, or another writer's tag start, within the text.
-fn may_be_glued(text: &str) -> bool {
-    locate!(text, "[").is_some_and(|bracket| {
-        let tags = &text[bracket..];
-        progress::bar_end(text).is_some() || locate!(tags, "[rank").is_some() || locate!(tags, "<std").is_some()
-    })
 }
 
 /// Whether the text could hold a Python traceback's first line, wherever in the line it starts.

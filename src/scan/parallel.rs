@@ -148,6 +148,7 @@ impl Reader<'_> {
             && (self.scanner.is_hot() || self.scanner.position().offset <= offset + REACH as u64)
         {
             self.push(size)?;
+            // The parser's own state needs most of the cache.
             size = (2 * size).min(BLOCK / 4);
         }
         Ok(())

@@ -8,7 +8,7 @@ use crate::literals::Literals;
 /// A window is searched to its end, so they start small, for when hits are close together.
 const FIRST_WINDOW: usize = 256;
 const LARGEST_WINDOW: usize = 32 << 10;
-/// Halves the false alarms of the usual table, for a tenth less time on an ordinary log.
+/// Half the false alarms of the usual table, which is worth the cache here.
 const SLOTS: usize = 1 << 18;
 
 pub struct Prefilter {

@@ -57,7 +57,7 @@ impl Scanner {
         self.prefilter.as_ref()
     }
 
-    /// Tuning takes as long as scanning a megabyte, so it is due only when the log has grown many times over.
+    /// Tuning takes as long as scanning a few megabytes, so it is due only when the log has grown many times over.
     pub fn is_due_for_tuning(&self, length: u64) -> bool {
         length >= 4 * self.tuned_at.max(1 << 20)
     }

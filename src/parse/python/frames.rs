@@ -6,7 +6,6 @@ use crate::line::{Line, traceback_header};
 use crate::model::{Frame, Place, Stack, StackKind};
 use crate::parse::event::Link;
 use crate::parse::format::Context;
-use crate::simd;
 use crate::text::{indent, leading_number, locate, split_at_byte};
 
 /// What a line among a traceback's frames was found to be, for when the next rank prints it.
@@ -49,11 +48,10 @@ impl<'a> FrameLine<'a> {
             return (!rest.starts_with(" in ")).then_some(Self { start, file, line, function: None, trailing: "" });
         };
         let rest = rest.trim_ascii();
-        let end = simd::position(rest.as_bytes(), |chunk| chunk.any_of(b" ("));
-        let length = if rest.starts_with('<') { rest.find('>').map(|end| end + 1) } else { end };
+        let length = if rest.starts_with('<') { locate!(rest, ">").map(|end| end + 1) } else { locate!(rest, " ") };
         let (function, trailing) = rest.split_at(length.unwrap_or(rest.len()));
         // A browser takes `<module>` for a tag and eats it.
-        let was_eaten = function.is_empty() || trailing.starts_with('(') || trailing.starts_with(" = ");
+        let was_eaten = function.is_empty() || locate!(function, "(").is_some() || trailing.starts_with(" = ");
         let (function, trailing) = if was_eaten { ("<module>", rest) } else { (function, trailing.trim_ascii_start()) };
         Some(Self { start, file, line, function: Some(function), trailing })
     }
