@@ -100,9 +100,15 @@ def time_to(command: str, text: str) -> float:
         return terminal.wait_for(text)
 
 
+def typed(terminal: Terminal, keys: list[str], text: str) -> float:
+    """Milliseconds to answer keys that are typed, not held."""
+    time.sleep(0.1)
+    return 1000 * terminal.answer(keys, text)
+
+
 def key_delay(terminal: Terminal) -> float:
     """Milliseconds to open or close the help."""
-    return 1000 * statistics.median(terminal.answer(["?"], text) for text in ("Move down", "1 Failures") * 5)
+    return statistics.median(typed(terminal, ["?"], text) for text in ("Move down", "1 Failures") * 5)
 
 
 def screen() -> Iterator[Result]:
@@ -116,7 +122,8 @@ def screen() -> Iterator[Result]:
         time.sleep(1.5)
         seconds = terminal.answer(["/", "No such words", "Enter"], "No match")
         yield "search through 1 GiB / ripgrep", seconds / timed(["rg", "-c", "No such words|OutOfMem", str(path)])[0], 1.5
-        yield "jump to a line, ms", 1000 * terminal.answer([":", "5000000", "Enter"], "5000001"), 33
+        jumps = (typed(terminal, [":", f"{millions}000000", "Enter"], f"{millions}000001") for millions in (5, 1, 6, 2, 4))
+        yield "jump to a line, ms", statistics.median(jumps), 33
     with Terminal(f"exec {BINARY} demo") as terminal:
         terminal.wait_for("attention.py")
         sizes = []

@@ -4,7 +4,7 @@ use std::io;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::{BLOCK, first_break, last_break};
+use super::{BLOCK, count_lines, first_break, last_break};
 use crate::line::strip_escapes;
 use crate::pattern::regex_error;
 use crate::source::Text;
@@ -45,7 +45,7 @@ impl Query {
         direction: Direction,
         is_cancelled: impl Fn() -> bool,
     ) -> io::Result<Option<u64>> {
-        let mut buffer = vec![0; BLOCK];
+        let (mut buffer, mut plain) = (vec![0; BLOCK], Vec::new());
         while !is_cancelled() {
             let (start, size) = match direction {
                 Direction::Forward if from >= text.len() => break,
@@ -63,7 +63,7 @@ impl Query {
                 Direction::Forward => 0..last_break(&buffer).map_or(read, |index| index + 1),
                 Direction::Backward => first_break(&buffer[..read - 1]).map_or(0, |index| index + 1)..read,
             };
-            if let Some(index) = self.find_in(&buffer[lines.clone()], direction) {
+            if let Some(index) = self.find_in(&buffer[lines.clone()], direction, &mut plain) {
                 return Ok(Some(start + (lines.start + index) as u64));
             }
             from = match direction {
@@ -76,26 +76,32 @@ impl Query {
         Ok(None)
     }
 
-    fn find_in(&self, bytes: &[u8], direction: Direction) -> Option<usize> {
-        if memchr::memchr(0x1b, bytes).is_none() {
+    fn find_in(&self, bytes: &[u8], direction: Direction, plain: &mut Vec<u8>) -> Option<usize> {
+        let nearest = |bytes: &[u8]| {
             let mut starts = self.0.find_iter(bytes).map(|found| found.start()).filter(|&start| start < bytes.len());
-            return if direction == Direction::Forward { starts.next() } else { starts.last() };
+            if direction == Direction::Forward { starts.next() } else { starts.last() }
+        };
+        if memchr::memchr(0x1b, bytes).is_none() {
+            return nearest(bytes);
         }
         // The pager shows no colour codes, so they mustn't break a match.
-        let (mut end, mut plain) = (0, Vec::new());
-        let mut starts = bytes.split_inclusive(|&byte| byte == b'\n').filter_map(|line| {
-            end += line.len();
-            plain.clear();
-            strip_escapes(line.strip_suffix(b"\n").unwrap_or(line), &mut plain);
-            self.0.is_match(&plain).then_some(end - line.len())
-        });
-        if direction == Direction::Forward { starts.next() } else { starts.last() }
+        plain.clear();
+        strip_escapes(bytes, plain);
+        let earlier_lines = count_lines(&plain[..nearest(plain)?]) as usize;
+        Some(memchr::memchr_iter(b'\n', bytes).take(earlier_lines).last().map_or(0, |index| index + 1))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_coloured_match_is_placed_in_its_own_line() {
+        let text = Text::of_bytes(b"\x1b]0;unfinished\n\x1b[1ma\x1b[0mb\n-\na\x1b[0mb\n-\n");
+        let find = |from, direction| Query::new("^ab$").unwrap().find(&text, from, direction, || false).unwrap();
+        assert_eq!([find(0, Direction::Forward), find(text.len(), Direction::Backward)], [Some(15), Some(28)]);
+    }
 
     #[test]
     fn matches_are_found_across_blocks_and_through_colour() {

@@ -5,6 +5,7 @@ mod actions;
 mod app;
 mod highlight;
 mod keys;
+mod pace;
 mod pager;
 mod panes;
 mod terminal;
@@ -24,6 +25,7 @@ use signal_hook::consts::{SIGCONT, SIGHUP, SIGTSTP};
 
 use self::app::{App, Effect, Message};
 use self::keys::Keymap;
+use self::pace::Pace;
 use self::terminal::Terminal;
 use self::theme::{Depth, Theme};
 use self::workers::Workers;
@@ -32,8 +34,6 @@ use crate::resolve::Resolver;
 use crate::session::{self, Engine, Phase, Session, Update};
 use crate::source::{Bus, Log, Options, Sources};
 
-/// Held keys are drawn at this pace at most, so that they can't fill a slow link.
-const FRAME: Duration = Duration::from_millis(30);
 /// How often a scan's progress is drawn, and how long a first screen waits for a verdict.
 const TICK: Duration = Duration::from_millis(100);
 
@@ -141,15 +141,18 @@ struct Screen<'a> {
 
 impl Screen<'_> {
     fn run(&mut self, messages: &mpsc::Receiver<Message>) -> Result<Exit> {
-        let (mut is_dirty, mut drawn_at, mut was_key) = (true, Instant::now() - FRAME, false);
+        let (mut is_dirty, mut pace, mut was_key) = (true, Pace::new(Instant::now()), false);
         loop {
-            let pause = if was_key { FRAME.saturating_sub(drawn_at.elapsed()) } else { Duration::ZERO };
+            let pause = if was_key { pace.pause(Instant::now()) } else { Duration::ZERO };
             if is_dirty && pause.is_zero() {
                 if self.terminal.draw(|buffer| view::draw(&mut self.app, buffer)).is_err() {
                     // The terminal is gone, and a piped job must be drained regardless.
                     return Ok(Exit::Quit);
                 }
-                (is_dirty, was_key, drawn_at) = (false, false, Instant::now());
+                if was_key {
+                    pace.count_frame(Instant::now());
+                }
+                (is_dirty, was_key) = (false, false);
             }
             for effect in self.app.take_effects() {
                 is_dirty |= !matches!(effect, Effect::Work(_));
