@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::diagnose::LogLabel;
 use crate::parse::RankBasis;
 use crate::pattern::Pattern;
+use crate::text::contains_any;
 
 const NO_LOGS: [&str; 36] = [
     "pt",
@@ -68,7 +69,9 @@ pub fn is_no_log(path: &str) -> bool {
 /// `path` is relative to the folder that was named, or only the file's name if that was named itself.
 pub fn label(name: String, path: &str) -> LogLabel {
     let attempt = path.contains("attempt_").then(|| ATTEMPT.find(path)).flatten();
-    let has_number = path.contains(|c: char| c.is_ascii_digit());
+    // Compiling these patterns would be a tenth of the time to the first screen, and most names need neither.
+    let lower = path.to_ascii_lowercase();
+    let may_name = |words: &[&str]| path.contains(|c: char| c.is_ascii_digit()) && contains_any(&lower, words);
     let named_rank = || {
         let found = RANK.find(path)?;
         Some((if found.get("local").is_some() { RankBasis::Local } else { RankBasis::Global }, found.number("rank")?))
@@ -76,8 +79,10 @@ pub fn label(name: String, path: &str) -> LogLabel {
     let rank = attempt
         .as_ref()
         .and_then(|found| Some((RankBasis::Local, found.number("rank")?)))
-        .or_else(|| has_number.then(named_rank)?);
-    let host = has_number.then(|| HOST.find(path)?.get("host").map(str::to_owned)).flatten();
+        .or_else(|| may_name(&["rank", "workerlog", "task", "proc"]).then(named_rank)?);
+    let host = may_name(&["node", "host", "nid", "gpu", "dgx", "cn", "worker", "master"])
+        .then(|| HOST.find(path)?.get("host").map(str::to_owned))
+        .flatten();
     LogLabel {
         name,
         rank,
