@@ -10,7 +10,7 @@ mod search;
 mod tests;
 
 pub use parallel::scan;
-pub use prefilter::Prefilter;
+pub use prefilter::SharedPrefilter;
 pub use rows::{Row, Rows};
 pub use scanner::Scanner;
 pub use search::{Direction, Query};

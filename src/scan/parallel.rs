@@ -41,7 +41,7 @@ pub fn scan(text: &Text, end: u64, scanner: &mut Scanner, threads: usize) -> io:
         buffer: vec![0; BLOCK.min(end.saturating_sub(start) as usize + LOOKBEHIND + REACH)],
         missed: 0,
     };
-    match reader.scanner.prefilter().cloned() {
+    match reader.scanner.prefilter() {
         Some(prefilter) if end.saturating_sub(start) >= 2 * SPAN => {
             survey_and_read(&mut reader, &prefilter, start..end, threads)?
         }

@@ -1,5 +1,7 @@
 //! Finds the lines that hold a trigger, and so could start something.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use super::census::Census;
 use super::{count_lines, first_break};
 use crate::line::{HIDDEN_BYTES, spellings, strip_hidden_bytes};
@@ -10,6 +12,27 @@ const FIRST_WINDOW: usize = 256;
 const LARGEST_WINDOW: usize = 32 << 10;
 /// Half the false alarms of the usual table, which is worth the cache here.
 const SLOTS: usize = 1 << 18;
+
+/// The one prefilter of a job's logs, tuned to the latest large one. A folder may hold thousands, and
+/// one for each would take most of a megabyte.
+#[derive(Clone)]
+pub struct SharedPrefilter(Arc<Mutex<Arc<Prefilter>>>);
+
+impl SharedPrefilter {
+    pub fn new(triggers: &[Vec<u8>]) -> Self {
+        Self(Arc::new(Mutex::new(Arc::new(Prefilter::new(triggers)))))
+    }
+
+    pub fn current(&self) -> Arc<Prefilter> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Makes it faster on text like `sample`. It finds the same.
+    pub fn tune(&self, sample: &[u8]) {
+        let tuned = Prefilter::of(Literals::new(self.current().triggers.all().to_vec(), sample));
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Arc::new(tuned);
+    }
+}
 
 pub struct Prefilter {
     triggers: Literals<SLOTS>,
@@ -26,13 +49,8 @@ pub struct Passage {
 }
 
 impl Prefilter {
-    pub fn new(triggers: &[Vec<u8>]) -> Self {
+    fn new(triggers: &[Vec<u8>]) -> Self {
         Self::of(Literals::new(triggers.iter().flat_map(|trigger| spellings(trigger)).collect(), &[]))
-    }
-
-    /// One that finds the same, but is faster on text like `sample`.
-    pub fn tuned_to(&self, sample: &[u8]) -> Self {
-        Self::of(Literals::new(self.triggers.all().to_vec(), sample))
     }
 
     fn of(triggers: Literals<SLOTS>) -> Self {
@@ -96,6 +114,15 @@ mod tests {
             );
         }
         assert_eq!(prefilter.search(&before.repeat(2000)), Passage { hit: None, lines: 2000 });
+    }
+
+    #[test]
+    fn tuning_leaves_one_prefilter_however_many_logs_share_it() {
+        let first = SharedPrefilter::new(&["KeyError: ".into()]);
+        let (second, untuned) = (first.clone(), Arc::downgrade(&first.current()));
+        second.tune(b"KeyErro KeyErro");
+        assert!(untuned.upgrade().is_none() && Arc::ptr_eq(&first.current(), &second.current()));
+        assert_eq!(first.current().search(b"-\nKeyError: 1"), Passage { hit: Some(2), lines: 1 });
     }
 
     #[test]

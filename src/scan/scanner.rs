@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::prefilter::{Passage, Prefilter};
+use super::prefilter::{Passage, Prefilter, SharedPrefilter};
 use super::{BLOCK, first_break, last_break};
 use crate::diagnose::{History, Knowledge, Timeline};
 use crate::limits::{LINE_BYTES, Limit};
@@ -17,7 +17,7 @@ pub const LOOKBEHIND: usize = 8 << 10;
 
 #[derive(Clone)]
 pub struct Scanner {
-    prefilter: Option<Arc<Prefilter>>,
+    prefilter: Option<SharedPrefilter>,
     /// The length of the log when the prefilter was last tuned to it.
     tuned_at: u64,
     parser: Parser,
@@ -35,7 +35,7 @@ pub struct Scanner {
 
 impl Scanner {
     /// Without a prefilter it takes no short cut: every line is parsed, each time that it comes.
-    pub fn new(log: u32, knowledge: &Knowledge, prefilter: Option<Arc<Prefilter>>) -> Self {
+    pub fn new(log: u32, knowledge: &Knowledge, prefilter: Option<SharedPrefilter>) -> Self {
         let cleaner = if prefilter.is_some() { Cleaner::remembering() } else { Cleaner::default() };
         let (parser, timeline) =
             (Parser::new(knowledge.triggers.clone(), cleaner), Timeline::new(knowledge.rules.clone()));
@@ -53,8 +53,8 @@ impl Scanner {
         }
     }
 
-    pub fn prefilter(&self) -> Option<&Arc<Prefilter>> {
-        self.prefilter.as_ref()
+    pub fn prefilter(&self) -> Option<Arc<Prefilter>> {
+        self.prefilter.as_ref().map(SharedPrefilter::current)
     }
 
     /// Tuning takes as long as scanning a few megabytes, so it is due only when the log has grown many times over.
@@ -63,7 +63,7 @@ impl Scanner {
     }
 
     pub fn tune(&mut self, sample: &[u8], length: u64) {
-        self.prefilter = self.prefilter.take().map(|prefilter| Arc::new(prefilter.tuned_to(sample)));
+        self.prefilter.iter().for_each(|prefilter| prefilter.tune(sample));
         self.tuned_at = length;
     }
 
@@ -133,14 +133,13 @@ impl Scanner {
     }
 
     fn read_pieces(&mut self, complete: usize) {
+        let prefilter = self.prefilter();
         while self.start < complete {
-            if let Some(prefilter) = self.prefilter.as_ref().filter(|_| !self.is_hot()) {
+            if let Some(prefilter) = prefilter.as_ref().filter(|_| !self.is_hot()) {
                 let unread = &self.buffer[self.start..complete];
                 let Passage { hit, lines } = prefilter.search(unread);
-                self.advance(
-                    hit.map_or(unread.len(), |hit| last_break(&unread[..hit]).map_or(0, |index| index + 1)),
-                    lines,
-                );
+                let piece_start = |hit| last_break(&unread[..hit]).map_or(0, |index| index + 1);
+                self.advance(hit.map_or(unread.len(), piece_start), lines);
             }
             let length = self.parse(complete);
             let breaks =

@@ -14,7 +14,7 @@ pub use vitals::{Point, Vitals};
 
 use crate::diagnose::{self, History, Knowledge};
 use crate::model::Diagnosis;
-use crate::scan::{self, Prefilter, Scanner};
+use crate::scan::{self, Scanner, SharedPrefilter};
 use crate::source::{Flow, Job, Log, Options};
 use crate::text::byte_size;
 
@@ -29,7 +29,7 @@ const POLL: Duration = Duration::from_millis(200);
 #[derive(Clone)]
 pub struct Engine {
     pub knowledge: Arc<Knowledge>,
-    prefilter: Option<Arc<Prefilter>>,
+    prefilter: Option<SharedPrefilter>,
     threads: usize,
 }
 
@@ -54,7 +54,7 @@ enum State {
 
 impl Engine {
     pub fn new(knowledge: Arc<Knowledge>, threads: usize) -> Self {
-        Self { prefilter: Some(Arc::new(Prefilter::new(knowledge.triggers.texts()))), knowledge, threads }
+        Self { prefilter: Some(SharedPrefilter::new(knowledge.triggers.texts())), knowledge, threads }
     }
 
     /// An engine that parses every line, to hold the fast one against.

@@ -9,8 +9,10 @@ use crate::parse::format::{Block, Context, Format, Opened, Opener, Step};
 use crate::pattern::Pattern;
 
 /// A long title leaves room for few underscores.
-pub const PYTEST: Format =
-    Format { triggers: &["______ ", "___ test", "___ Test", "___ ERROR", ".test_"], opener: Opener::Code(open) };
+pub const PYTEST: Format = Format {
+    triggers: &["______ ", "___ test", "___ Test", "___ ERROR", "___ [doctest]", ".test_"],
+    opener: Opener::Code(open),
+};
 
 static TITLE: Pattern = Pattern::new(r"^_{3,} \S.* _{3,}$");
 static LOCATION: Pattern = Pattern::new(r"^(?<file>\S+\.py|<[^>]+>):(?<line>\d+):(?: in (?<function>\S+)| [\w.]*)?$");
