@@ -65,7 +65,8 @@ def training(mib: int) -> Iterator[bytes]:
 
 
 def steps_then_crash(mib: int, step_lines: Callable[[int, float], str]) -> Iterator[bytes]:
-    rng, parts, written = random.Random(1), [], 0
+    parts: list[bytes] = []
+    rng, written = random.Random(1), 0
     while written < 16 << 20:
         parts.append(step_lines(len(parts) + 1, 2 + rng.random()).encode())
         written += len(parts[-1])
