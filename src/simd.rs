@@ -59,7 +59,7 @@ pub fn holds<const N: usize>(bytes: &[u8], wanted: &[u8; N]) -> [bool; N] {
 /// Where `needle` first starts.
 #[inline(always)]
 pub fn find(bytes: &[u8], needle: &[u8]) -> Option<usize> {
-    let (&first, &last) = (needle.first()?, needle.last()?);
+    let Some((&first, &last)) = needle.first().zip(needle.last()) else { return Some(0) };
     let count = (bytes.len() + 1).checked_sub(needle.len())?;
     let is_at = |start: usize| bytes[start..].starts_with(needle);
     let (heads, tails) = (&bytes[..count], &bytes[needle.len() - 1..]);
@@ -90,6 +90,7 @@ mod tests {
                 assert_eq!(find(text, b"abc"), text.windows(3).position(|window| window == b"abc"));
                 assert_eq!(position(text, |chunk| chunk.any_of(b"b\0")), text.iter().position(|&byte| byte == b'b'));
                 assert_eq!(position(text, Chunk::unprintable), text.iter().position(|&byte| byte == 0xe9));
+                assert_eq!(find(text, b""), Some(0));
                 assert_eq!(position(text, Chunk::digits), text.iter().position(u8::is_ascii_digit));
                 assert_eq!(holds(text, b"b9z"), b"b9z".map(|byte| text.contains(&byte)));
             }
