@@ -1,11 +1,12 @@
 //! Finds the lines that hold a trigger, and so could start something.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::census::Census;
 use super::{count_lines, first_break};
 use crate::line::{HIDDEN_BYTES, spellings, strip_hidden_bytes};
 use crate::literals::Literals;
+use crate::source::lock;
 
 /// A window is searched to its end, so they start small, for when hits are close together.
 const FIRST_WINDOW: usize = 256;
@@ -24,13 +25,13 @@ impl SharedPrefilter {
     }
 
     pub fn current(&self) -> Arc<Prefilter> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.0).clone()
     }
 
     /// Makes it faster on text like `sample`. It finds the same.
     pub fn tune(&self, sample: &[u8]) {
         let tuned = Prefilter::of(Literals::new(self.current().triggers.all().to_vec(), sample));
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Arc::new(tuned);
+        *lock(&self.0) = Arc::new(tuned);
     }
 }
 

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-pub use bus::Bus;
+pub use bus::{Bus, lock};
 pub use locate::{Job, Sources};
 pub use pipe::Pipe;
 pub use remote::Host;
