@@ -22,8 +22,20 @@ impl Chunk {
 
     #[inline(always)]
     pub fn digits(self) -> u32 {
+        self.digit_lanes().move_mask() as u32
+    }
+
+    #[inline(always)]
+    fn digit_lanes(self) -> u8x16 {
         let value = self.0 - u8x16::splat(b'0');
-        value.cmp_eq(value.min(u8x16::splat(9))).move_mask() as u32
+        value.cmp_eq(value.min(u8x16::splat(9)))
+    }
+
+    /// Its bytes as one number, with every digit a `0`.
+    #[inline(always)]
+    pub fn blurred(self) -> u128 {
+        let values = self.0 & self.digit_lanes() & u8x16::splat(0x0f);
+        bytemuck::cast(self.0 ^ values)
     }
 
     /// Control bytes, and those that aren't ASCII.
@@ -31,6 +43,23 @@ impl Chunk {
     pub fn unprintable(self) -> u32 {
         (self.0 | self.0.cmp_eq(self.0.min(u8x16::splat(0x1f)))).move_mask() as u32
     }
+}
+
+/// Shows `visit` chunks that together hold every byte. The last overlaps its neighbour, or is padded.
+#[inline(always)]
+pub fn cover(bytes: &[u8], mut visit: impl FnMut(Chunk)) {
+    let last = bytes.last_chunk().copied().unwrap_or_else(|| {
+        let mut lanes = [0; LANES];
+        lanes[..bytes.len()].copy_from_slice(bytes);
+        lanes
+    });
+    for chunk in bytes[..bytes.len().saturating_sub(1)]
+        .as_chunks::<LANES>()
+        .0
+    {
+        visit(Chunk((*chunk).into()));
+    }
+    visit(Chunk(last.into()));
 }
 
 /// The first byte that `test` marks.

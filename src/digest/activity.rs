@@ -1,7 +1,6 @@
 //! What a log printed between one burst of errors and the next. It counts, and concludes nothing.
 
-use std::collections::BTreeMap;
-
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::opening::Opening;
@@ -31,7 +30,7 @@ pub struct Activity {
     /// The first of them.
     pub reopening: Option<(Place, Option<Time>)>,
     /// How often each of the first shapes of plain line came.
-    pub shapes: BTreeMap<u64, u32>,
+    pub shapes: HashMap<u64, u32>,
     /// Where the reading of every line stopped, if that was before the next burst or the end.
     pub unread_from: Option<Place>,
 }
@@ -40,7 +39,7 @@ impl Activity {
     pub fn note(&mut self, chatter: &Chatter, opening: &Opening) {
         self.task_lines += u32::from(chatter.is_from_task);
         match chatter.gist {
-            Gist::Step(progress) => self.add_step(chatter.reading(progress)),
+            Gist::Step(ref progress) => self.add_step(chatter.reading(**progress)),
             Gist::Completion => self.has_completion = true,
             Gist::Talk => self.talk_lines += 1,
             Gist::Plain { shape } => {
@@ -73,9 +72,11 @@ impl Activity {
     }
 
     fn add_shape(&mut self, shape: u64, count: u32) {
-        if self.shapes.len() < MOST_SHAPES || self.shapes.contains_key(&shape) {
-            let known = self.shapes.entry(shape).or_default();
-            *known = known.saturating_add(count);
+        let has_room = self.shapes.len() < MOST_SHAPES;
+        match self.shapes.get_mut(&shape) {
+            Some(known) => *known = known.saturating_add(count),
+            None if has_room => _ = self.shapes.insert(shape, count),
+            None => {}
         }
     }
 
@@ -94,7 +95,10 @@ impl Activity {
         for &reading in &later.steps {
             self.add_step(reading);
         }
-        for (&shape, &count) in &later.shapes {
+        // In order, since there may not be room for all.
+        let mut shapes: Vec<_> = later.shapes.iter().collect();
+        shapes.sort_unstable();
+        for (&shape, &count) in shapes {
             self.add_shape(shape, count);
         }
         self.stepping_ranks.add(&later.stepping_ranks);

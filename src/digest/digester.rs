@@ -6,6 +6,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::activity::Activity;
 use super::burst::{Burst, Launcher, MOST_PIDS};
 use super::collectives::Collectives;
@@ -20,7 +22,7 @@ use super::tally::Tally;
 use crate::limits::{self, Limit, Reached};
 use crate::model::{Fate, RankBasis, Role};
 use crate::observe::parse::{Chatter, Event, Gist, Prelude, Reading, Sighting};
-use crate::observe::scan::Listener;
+use crate::observe::scan::{Audience, Listener};
 use crate::rules::Rules;
 use crate::thresholds::{
     LINES_READ, LINES_READ_AFTER_MILD, STEPS, STEPS_READ, STEPS_READ_AFTER_MILD,
@@ -57,27 +59,26 @@ struct Kills {
 }
 
 impl Listener for Digester {
-    type Output = LogDigest;
-
+    #[inline]
     fn wants_every_line(&self) -> bool {
         self.is_reading_on() || self.log.opening.is_open() || self.lines_for_loss > 0
     }
 
-    fn takes_unstamped(&self, gist: Gist) -> bool {
+    #[inline]
+    fn takes_unstamped(&self, gist: &Gist) -> bool {
         let has_reopened = self
             .log
             .bursts
             .last()
             .is_some_and(|burst| burst.after.reopening.is_some());
-        let could_reopen = || match gist {
-            Gist::Plain { shape } | Gist::Noise { shape: Some(shape) } => {
-                self.log.opening.set_of(shape) != 0
-            }
-            _ => false,
+        let could_reopen = || {
+            gist.shape()
+                .is_some_and(|it| self.log.opening.set_of(it) != 0)
         };
         !self.log.opening.is_open() && (has_reopened || !could_reopen())
     }
 
+    #[inline]
     fn accept(&mut self, event: Event) {
         let (launcher, collectives) = &mut self.notes;
         match event {
@@ -104,9 +105,18 @@ impl Listener for Digester {
             Event::Killing(_) => self.kills.is_of_all = true,
             Event::Blamed(rank) => launcher.blamed.insert(rank),
             Event::Placed { rank, local_rank } => launcher.place(rank, local_rank),
-            Event::Collective(collective) => collectives.note(collective),
+            Event::Collective(collective) => collectives.note(*collective),
             Event::Snapshot(snapshot) => self.snapshots.add(*snapshot, &mut self.log.reached),
         }
+    }
+}
+
+impl Audience for Digester {
+    type Output = LogDigest;
+
+    fn watched_shapes(&self) -> Option<HashSet<u64>> {
+        let opening = &self.log.opening;
+        (!opening.is_open()).then(|| opening.shapes().collect())
     }
 
     fn finish(mut self, tail: &Prelude, reached: Reached) -> LogDigest {
@@ -173,7 +183,7 @@ impl Digester {
     fn hear(&mut self, chatter: &Chatter) {
         if self.lines_for_loss > 0 {
             self.lines_for_loss -= 1;
-            if let Gist::Step(progress) = chatter.gist
+            if let Gist::Step(progress) = &chatter.gist
                 && progress.is_training
                 && progress.loss.is_some_and(f64::is_finite)
             {

@@ -110,7 +110,7 @@ impl QuotedFacts {
         for (text, at) in texts {
             if !self.0.contains_key(text) {
                 let mut found = Vec::new();
-                read_all(text, at, None, |fact| found.push(fact));
+                read_all(text, at, |fact| found.push(fact));
                 self.0.insert(text.to_owned(), found);
             }
             for fact in &self.0[text] {

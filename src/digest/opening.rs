@@ -1,5 +1,6 @@
 //! A log's first lines, by their shapes, so that its program's start is known when it comes again.
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::model::Place;
@@ -10,7 +11,8 @@ const _: () = assert!(OPENING_LINES <= u64::BITS, "a set of them is one word");
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Opening {
-    shapes: Vec<u64>,
+    /// With their numbers, in the order in which they came.
+    shapes: HashMap<u64, u32>,
     /// The set of shapes that came more than once, as when several processes start together.
     pub repeated: u64,
     /// Where its last line is.
@@ -33,20 +35,23 @@ impl Opening {
         self.end = chatter.at;
         match chatter.gist {
             Gist::Plain { shape } => match self.set_of(shape) {
-                0 => self.shapes.push(shape),
+                0 => _ = self.shapes.insert(shape, self.distinct_lines()),
                 set => self.repeated |= set,
             },
-            Gist::Step(progress) if progress.is_training => self.close(),
+            Gist::Step(ref progress) if progress.is_training => self.close(),
             _ => {}
         }
     }
 
     /// One bit for each shape, from the lowest for the first line.
+    #[inline]
     pub fn set_of(&self, shape: u64) -> u64 {
-        // Most lines are none of them, and `contains` compares many at once.
-        let position = || self.shapes.iter().position(|&known| known == shape);
-        let position = self.shapes.contains(&shape).then(position).flatten();
-        position.map_or(0, |position| 1 << position)
+        let bit = |&number| 1u64.checked_shl(number);
+        self.shapes.get(&shape).and_then(bit).unwrap_or(0)
+    }
+
+    pub fn shapes(&self) -> impl Iterator<Item = u64> {
+        self.shapes.keys().copied()
     }
 
     pub fn distinct_lines(&self) -> u32 {

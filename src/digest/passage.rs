@@ -112,7 +112,7 @@ impl Backward {
         self.keep_remark(line, &chatter);
         let passage = &mut self.passage;
         match chatter.gist {
-            Gist::Step(progress) => passage.steps.push(chatter.reading(progress)),
+            Gist::Step(ref progress) => passage.steps.push(chatter.reading(**progress)),
             Gist::Completion => passage.completion = passage.completion.or(Some(line.at)),
             Gist::Plain { shape } => {
                 let is_last = passage.completion.is_none()
@@ -152,7 +152,7 @@ impl Backward {
                 text: shorten_middle(line.body.trim(), REMARK_CHARS).into_owned(),
                 rank: chatter.rank,
                 time: line.time,
-                tone: Tone::of(line, chatter.gist),
+                tone: Tone::of(line, &chatter.gist),
                 shape,
                 followers: self.plain_lines,
             });

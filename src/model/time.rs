@@ -2,20 +2,20 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-const DAY: i64 = 86_400;
-const YEAR: i64 = 366 * DAY;
-const DAYS_BEFORE_MONTH: [i64; 12] = [0, 31, 60, 91, 121, 152, 182, 213, 244, 274, 305, 335];
+const DAY: i32 = 86_400;
+const YEAR: i32 = 366 * DAY;
+const DAYS_BEFORE_MONTH: [i32; 12] = [0, 31, 60, 91, 121, 152, 182, 213, 244, 274, 305, 335];
 
 /// A wall-clock second within a year. glog and c10 print no year, few logs print a zone, and
 /// c10's fraction is out of step with its seconds, so none of the three is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Time(i64);
+pub struct Time(i32);
 
 impl Time {
     pub fn new(month: u32, day: u32, hour: u32, minute: u32, second: u32) -> Option<Self> {
-        let days = DAYS_BEFORE_MONTH.get(month.checked_sub(1)? as usize)? + i64::from(day);
+        let days = DAYS_BEFORE_MONTH.get(month.checked_sub(1)? as usize)?;
         let valid = (1..=31).contains(&day) && hour < 24 && minute < 60 && second < 62;
-        valid.then(|| Self(days * DAY + i64::from(hour * 3600 + minute * 60 + second)))
+        valid.then(|| Self((days + day as i32) * DAY + (hour * 3600 + minute * 60 + second) as i32))
     }
 
     /// From seconds since 1970, in UTC. Every fourth year is a leap year until 2100.
@@ -28,7 +28,7 @@ impl Time {
             Some(day) => day + u64::from(day >= LEAP_DAY),
             None => in_cycle,
         };
-        Self((day as i64 + 1) * DAY + (seconds % DAY as u64) as i64)
+        Self((day as i32 + 1) * DAY + (seconds % DAY as u64) as i32)
     }
 
     pub fn later(self, other: Self) -> Self {
@@ -49,7 +49,8 @@ impl Time {
 
     /// Seconds from `earlier` to this time, by the shorter way round New Year.
     pub fn since(self, earlier: Self) -> i64 {
-        (self.0 - earlier.0 + YEAR / 2).rem_euclid(YEAR) - YEAR / 2
+        let (seconds, year) = (i64::from(self.0) - i64::from(earlier.0), i64::from(YEAR));
+        (seconds + year / 2).rem_euclid(year) - year / 2
     }
 }
 

@@ -229,7 +229,7 @@ impl Run<'_> {
         let is_later_run = self.profile.start.is_some_and(|start| start.line > 1);
         let facts = &mut self.profile.facts;
         if is_later_run && self.steps == 0 && facts.len() < crate::limits::FACTS {
-            facts::read_all(body, line.at, None, |fact| facts.push(fact));
+            facts::read_all(body, line.at, |fact| facts.push(fact));
         }
     }
 }

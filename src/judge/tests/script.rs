@@ -133,7 +133,7 @@ impl Writer {
             ..Progress::default()
         };
         self.clock = self.clock.map(|second| second + 1);
-        let chatter = self.hear(Gist::Step(progress), rank);
+        let chatter = self.hear(Gist::Step(progress.into()), rank);
         self.passage.steps.push(chatter.reading(progress));
         self.remark(&chatter, &format!("step {step}"), 0, Tone::Step);
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
 use super::ansi::decode;
 use super::piece::{Line, Piece};
@@ -34,9 +35,19 @@ impl Cleaner {
         self.recurring.is_some()
     }
 
-    /// How many labels it has learnt.
-    pub fn labels(&self) -> usize {
-        self.labels.learnt()
+    pub fn restart(&mut self, labels: &Labels) {
+        self.labels.clone_from(labels);
+        self.unfinished.clear();
+    }
+
+    #[inline]
+    pub fn labels(&self) -> &Labels {
+        &self.labels
+    }
+
+    /// The starts of lines whose ends are still to come.
+    pub fn unfinished(&self) -> &impl Hash {
+        &self.unfinished
     }
 
     /// `in_block` says that some failure is being read: only then are cut lines worth mending.

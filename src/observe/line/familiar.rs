@@ -1,13 +1,15 @@
 //! Recognises a line that has been read before, though its times, pids and sizes differ. It must not
 //! know what was made of any line.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
+use crate::simd;
+
 /// Longer lines seldom recur.
-const LONGEST: usize = 1024;
+const LONGEST: usize = 16 << 10;
 const MOST_KEYS: usize = 1 << 13;
 /// A log that waits for more text keeps no more than this, since a job may have thousands.
 const KEYS_AT_REST: usize = 1 << 7;
@@ -20,28 +22,30 @@ impl Semblance {
     /// Digits count from the word at `trigger` on: they may be a version, a status or a signal.
     #[inline]
     pub fn of(text: &[u8], trigger: Option<usize>) -> Option<Self> {
-        const STRIDE: usize = 128;
         if text.len() > LONGEST {
             return None;
         }
         let word = |at: usize| memchr::memrchr(b' ', &text[..at]).map_or(0, |space| space + 1);
         let (blurred, exact) = text.split_at(trigger.map_or(text.len(), word));
-        let mut hash = FixedState::with_seed(blurred.len() as u64).hash_one(exact);
-        for part in blurred.chunks(STRIDE) {
-            let mut zeroed = [0; STRIDE];
-            zeroed[..part.len()].copy_from_slice(part);
-            for byte in &mut zeroed {
-                *byte = if byte.is_ascii_digit() { b'0' } else { *byte };
-            }
-            hash = FixedState::with_seed(hash).hash_one(&zeroed[..]);
+        let mut hasher = FixedState::with_seed(blurred.len() as u64).build_hasher();
+        simd::cover(blurred, |chunk| hasher.write_u128(chunk.blurred()));
+        if !exact.is_empty() {
+            hasher.write(exact);
         }
-        Some(Self(hash))
+        Some(Self(hasher.finish()))
     }
 
     /// Sets apart the same text in another circumstance.
+    #[inline]
     pub fn and(self, circumstance: impl Hash) -> Self {
         Self(FixedState::with_seed(self.0).hash_one(circumstance))
     }
+}
+
+/// The text with every digit a `0`.
+pub fn blurred(text: &[u8]) -> Vec<u8> {
+    let blur = |&byte: &u8| if byte.is_ascii_digit() { b'0' } else { byte };
+    text.iter().map(blur).collect()
 }
 
 /// What has been made of recent lines.
@@ -58,6 +62,14 @@ impl<T> Familiar<T> {
     #[inline]
     pub fn recall(&self, semblance: Semblance) -> Option<&T> {
         self.0.get(&semblance)
+    }
+
+    #[inline]
+    pub fn recall_or(&mut self, semblance: Semblance, make: impl FnOnce() -> T) -> &mut T {
+        if self.0.len() == MOST_KEYS {
+            self.0.clear();
+        }
+        self.0.entry(semblance).or_insert_with(make)
     }
 
     pub fn remember(&mut self, semblance: Semblance, value: T) {

@@ -6,6 +6,7 @@ mod ansi;
 mod cleaner;
 mod clock;
 mod familiar;
+mod figures;
 mod logger;
 mod measures;
 mod paste;
@@ -18,12 +19,14 @@ mod writer;
 pub use ansi::{HIDDEN_BYTES, decode, strip_escapes, strip_other_hidden_bytes};
 pub use cleaner::Cleaner;
 pub use clock::find_time;
-pub use familiar::{Familiar, Semblance};
+pub use familiar::{Familiar, Semblance, blurred};
+pub use figures::Figures;
 pub use logger::Level;
 pub use measures::{Quantity, read_measures};
 pub use paste::{is_talk, spellings};
 pub use piece::{Before, Line, Piece};
-pub use progress::{announces_completion, glued_to_bar, is_bar, read_progress};
+pub use prefix::Labels;
+pub use progress::{announces_completion, find_figures, glued_to_bar, is_bar, read_progress};
 pub use recurring::Readings;
 
 #[cfg(test)]

@@ -2,6 +2,9 @@
 //! It must not know what the line says.
 
 use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
 
 use super::clock;
 use super::writer::Writer;
@@ -18,11 +21,13 @@ const TORCHSERVE_WORKER: usize = 30;
 #[derive(Clone, Default)]
 pub struct Labels {
     hosts: BTreeSet<String>,
+    learnt: u64,
 }
 
 impl Labels {
-    pub fn learnt(&self) -> usize {
-        self.hosts.len()
+    /// Equal for two that have learnt the same.
+    pub fn learnt(&self) -> u64 {
+        self.learnt
     }
 
     /// Any word that labels a traceback's frame is a host, whatever its shape.
@@ -43,6 +48,7 @@ impl Labels {
             && is_plain_word(name)
         {
             self.hosts.insert(name.to_owned());
+            self.learnt ^= FixedState::default().hash_one(name);
         }
     }
 

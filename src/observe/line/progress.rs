@@ -1,9 +1,13 @@
 //! Progress bars and logged training steps: tqdm, Rich, Keras, Lightning, Hugging Face, Megatron, `loss=…`.
 
+use super::figures::{Figures, Pace, Spot};
 use crate::model::Progress;
 use crate::observe::words::WORDS;
 use crate::simd;
-use crate::text::{contains_any, leading_number, locate, regex, split_at_text};
+use crate::text::{contains_any, locate, regex, split_at_text};
+
+/// A number with more may not fit.
+const COUNT_DIGITS: usize = 19;
 
 /// Whether this is a drawing of a bar, which the next drawing replaces.
 pub fn is_bar(text: &str) -> bool {
@@ -23,13 +27,18 @@ pub fn bar_end(text: &str) -> Option<usize> {
 }
 
 pub fn read_progress(text: &str) -> Option<Progress> {
+    find_figures(text).map(|figures| figures.read(text))
+}
+
+/// It never looks at a digit's value.
+pub fn find_figures(text: &str) -> Option<Figures> {
     let loss = read_loss(text);
     let is_drawn = is_bar(text) || contains_any(text, &["it/s", "s/it]"]);
     let bar = is_drawn.then(|| read_bar(text, loss)).flatten();
     bar.or_else(|| read_logged_step(text, loss))
 }
 
-fn read_bar(text: &str, loss: Option<f64>) -> Option<Progress> {
+fn read_bar(text: &str, loss: Option<&str>) -> Option<Figures> {
     let start = locate!(text, "%|")
         .or(locate!(text, "━"))
         .or(locate!(text, "% "));
@@ -37,31 +46,43 @@ fn read_bar(text: &str, loss: Option<f64>) -> Option<Progress> {
     let counts = fraction(rest).or_else(|| fraction(text));
     let step = counts
         .map(|(step, _)| step)
-        .or_else(|| number_before(text, "it ["))?;
+        .or_else(|| word_before(text, "it [").and_then(as_count))?;
     let title = if start.is_some() {
         title
     } else {
         text.split(['[', '|']).next()?
     };
     // A bar that a logger's line runs into has that line before its title.
-    let title = title.rsplit("] ").next()?.to_lowercase();
+    let spot = |part| Spot::of(part, text);
+    let title = after_logger(title);
+    let (title_spot, title) = (spot(title), title.to_ascii_lowercase());
     let is_untitled = !title.trim_end_matches("it ").contains(char::is_alphabetic);
     let is_named = is_untitled || shows_a_metric(&title) || WORDS.training.occurs_in(&title);
     let is_for_training =
         (is_named || loss.is_some()) && (loss.is_some() || !WORDS.data_units.occurs_in(rest));
-    let counts_epochs = title.trim_start().starts_with("epoch") && counters(&title).epoch.is_none();
-    Some(Progress {
-        step: Some(step),
-        total: counts.map(|(_, total)| total),
-        loss,
-        steps_per_second: rate(text),
-        seconds_left: seconds_left(text),
+    let named = counters(&title);
+    let counts_epochs = title.trim_start().starts_with("epoch") && named.epoch.is_none();
+    let epoch = named.epoch_of_all(&title);
+    Some(Figures {
+        step: Some(spot(step)),
+        total: counts.map(|(_, total)| spot(total)),
+        loss: loss.map(spot),
+        pace: pace(text).map(|(figure, pace)| (spot(figure), pace)),
+        time_left: time_left(text).map(spot),
+        epoch: epoch.map(|(epoch, all)| (epoch.within(title_spot), all.within(title_spot))),
         is_bar: true,
         is_training: is_for_training && !WORDS.not_training.occurs_in(&title),
         counts_epochs,
         // A bar may be any loop's, and is drawn anew in each epoch.
-        has_more_epochs: !counts_epochs && !counters(&title).is_last_epoch(),
+        has_more_epochs: !counts_epochs,
     })
+}
+
+fn after_logger(title: &str) -> &str {
+    let mut brackets = memchr::memrchr_iter(b']', title.as_bytes());
+    brackets
+        .find_map(|end| title[end..].strip_prefix("] "))
+        .unwrap_or(title)
 }
 
 /// As in `d: -4.7; g: 0.5`, where a script has put its own figures in a bar's title.
@@ -70,7 +91,7 @@ fn shows_a_metric(title: &str) -> bool {
     values.any(|value| value.contains('.') && float_at(value).is_some())
 }
 
-fn read_logged_step(text: &str, loss: Option<f64>) -> Option<Progress> {
+fn read_logged_step(text: &str, loss: Option<&str>) -> Option<Figures> {
     let found = counters(text);
     if loss.is_none() && found.start.is_none() {
         return None;
@@ -91,22 +112,21 @@ fn read_logged_step(text: &str, loss: Option<f64>) -> Option<Progress> {
         return None;
     }
     let counts_epochs = within_epoch.is_none() && step.is_some();
-    let title = text[..found.start.unwrap_or(0)]
-        .rsplit("] ")
-        .next()?
-        .to_lowercase();
-    let per_step = || float_at(split_at_text(text, "per iteration (ms):")?.1).map(|ms| 1000.0 / ms);
-    Some(Progress {
-        step,
-        total,
-        loss,
-        steps_per_second: per_step(),
-        seconds_left: None,
+    let title = after_logger(&text[..found.start.unwrap_or(0)]).to_ascii_lowercase();
+    let per_step = split_at_text(text, "per iteration (ms):").and_then(|(_, rest)| float_at(rest));
+    let spot = |part| Spot::of(part, text);
+    Some(Figures {
+        step: step.map(spot),
+        total: total.map(spot),
+        loss: loss.map(spot),
+        pace: per_step.map(|figure| (spot(figure), Pace::MillisecondsPerStep)),
+        time_left: None,
+        epoch: found.epoch_of_all(text),
         is_bar: false,
         // Keras names an epoch before it begins.
         is_training: (is_measured || !counts_epochs) && !WORDS.not_training.occurs_in(&title),
         counts_epochs,
-        has_more_epochs: !counts_epochs && found.epoch.is_some() && !found.is_last_epoch(),
+        has_more_epochs: !counts_epochs && found.epoch.is_some(),
     })
 }
 
@@ -119,7 +139,7 @@ pub fn announces_completion(text: &str) -> bool {
         .is_match(text)
 }
 
-fn read_loss(text: &str) -> Option<f64> {
+fn read_loss(text: &str) -> Option<&str> {
     // Hugging Face's closing summary has the whole run's mean.
     if locate!(text, "train_runtime").is_some() {
         return None;
@@ -143,35 +163,49 @@ fn read_loss(text: &str) -> Option<f64> {
     })
 }
 
-fn float_at(text: &str) -> Option<f64> {
+fn float_at(text: &str) -> Option<&str> {
     let text = text.trim_start();
     let end = text
         .find(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c))
         .unwrap_or(text.len());
-    text[..end].trim_end_matches('.').parse().ok()
+    as_float(text[..end].trim_end_matches('.'))
+}
+
+fn as_float(word: &str) -> Option<&str> {
+    word.parse::<f64>().ok().and(Some(word))
+}
+
+fn as_count(word: &str) -> Option<&str> {
+    let digits = word.strip_prefix('+').unwrap_or(word);
+    let fits = (1..=COUNT_DIGITS).contains(&digits.len());
+    (fits && digit_run(digits) == digits.len()).then_some(word)
+}
+
+fn digit_run(text: &str) -> usize {
+    text.bytes().take_while(u8::is_ascii_digit).count()
 }
 
 /// A count, and the total that it runs to.
-type Count = (u64, Option<u64>);
+type Count<'a> = (&'a str, Option<&'a str>);
 
 /// The counters that a line names: `step 12`, `'step': 12`, `iteration 12/ 500`, `Epoch [3/10]`.
 #[derive(Default)]
-struct Counters {
-    step: Option<Count>,
-    epoch: Option<Count>,
+struct Counters<'a> {
+    step: Option<Count<'a>>,
+    epoch: Option<Count<'a>>,
     /// Where the first one's name starts.
     start: Option<usize>,
     epoch_end: usize,
 }
 
-impl Counters {
-    fn is_last_epoch(&self) -> bool {
-        self.epoch
-            .is_some_and(|(epoch, total)| total == Some(epoch))
+impl Counters<'_> {
+    fn epoch_of_all(&self, text: &str) -> Option<(Spot, Spot)> {
+        let (epoch, all) = self.epoch?;
+        Some((Spot::of(epoch, text), Spot::of(all?, text)))
     }
 }
 
-fn counters(text: &str) -> Counters {
+fn counters(text: &str) -> Counters<'_> {
     let mut found = Counters::default();
     // `batch 32` may be a size, so a better name for the step wins.
     let mut is_by_batch = false;
@@ -223,7 +257,7 @@ fn first_stem(text: &[u8]) -> Option<usize> {
     })
 }
 
-fn count_at(text: &str) -> Option<(Count, &str)> {
+fn count_at(text: &str) -> Option<(Count<'_>, &str)> {
     let (count, rest) = grouped_number(text)?;
     if rest.starts_with('.') && rest[1..].starts_with(|c: char| c.is_ascii_digit()) {
         return None;
@@ -239,50 +273,42 @@ fn count_at(text: &str) -> Option<(Count, &str)> {
 }
 
 /// `12` or `12,500`.
-fn grouped_number(text: &str) -> Option<(u64, &str)> {
-    let (mut number, mut rest) = leading_number::<u64>(text)?;
-    while let Some((group, after)) = rest.strip_prefix(',').and_then(leading_number::<u64>)
-        && rest.len() - after.len() == ",000".len()
-    {
-        number = number.checked_mul(1000)?.checked_add(group)?;
-        rest = after;
+fn grouped_number(text: &str) -> Option<(&str, &str)> {
+    let mut digits = digit_run(text);
+    let mut end = Some(digits).filter(|&digits| digits > 0)?;
+    while text[end..].strip_prefix(',').map(digit_run) == Some(3) {
+        (digits, end) = (digits + 3, end + ",000".len());
     }
-    Some((number, rest))
+    (digits <= COUNT_DIGITS).then(|| text.split_at(end))
 }
 
 /// The first `11/30` or `11/  300` that is no date.
-fn fraction(text: &str) -> Option<(u64, u64)> {
+fn fraction(text: &str) -> Option<(&str, &str)> {
     let edges = [' ', '[', ']', '|', '(', ')'];
     memchr::memchr_iter(b'/', text.as_bytes()).find_map(|slash| {
         let step = text[..slash].rsplit(edges).next()?;
         let total = text[slash + 1..].trim_start().split(edges).next()?;
-        Some((
-            step.parse().ok()?,
-            total.trim_end_matches([',', ':']).parse().ok()?,
-        ))
+        as_count(step).zip(as_count(total.trim_end_matches([',', ':'])))
     })
 }
 
-fn number_before<T: std::str::FromStr>(text: &str, unit: &str) -> Option<T> {
-    split_at_text(text, unit)?
-        .0
-        .rsplit([' ', ','])
-        .next()?
-        .parse()
-        .ok()
+fn word_before<'a>(text: &'a str, unit: &str) -> Option<&'a str> {
+    split_at_text(text, unit)?.0.rsplit([' ', ',']).next()
 }
 
-fn rate(text: &str) -> Option<f64> {
-    number_before(text, "it/s")
-        .or_else(|| number_before(text, "s/it").map(|seconds: f64| 1.0 / seconds))
+fn pace(text: &str) -> Option<(&str, Pace)> {
+    let units = [
+        ("it/s", Pace::StepsPerSecond),
+        ("s/it", Pace::SecondsPerStep),
+    ];
+    units
+        .into_iter()
+        .find_map(|(unit, pace)| Some((as_float(word_before(text, unit)?)?, pace)))
 }
 
 /// The `01:10` of `[00:30<01:10, …]`.
-fn seconds_left(text: &str) -> Option<u64> {
-    let clock = text.split_once('<')?.1.split([',', ']']).next()?;
-    clock.split(':').try_fold(0u64, |seconds, part| {
-        seconds.checked_mul(60)?.checked_add(part.parse().ok()?)
-    })
+fn time_left(text: &str) -> Option<&str> {
+    text.split_once('<')?.1.split([',', ']']).next()
 }
 
 /// What follows a bar on its line, if the text is a bar.

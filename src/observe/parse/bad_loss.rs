@@ -33,9 +33,10 @@ pub fn grammar() -> Grammar {
 
 fn open(line: &Line, context: &mut Context) -> Opened {
     let chatter = classify(line);
-    let Gist::Step(mut progress) = chatter.gist else {
+    let Gist::Step(progress) = &chatter.gist else {
         return Opened::No;
     };
+    let mut progress = **progress;
     if progress.is_training && progress.loss.is_some_and(|loss| !loss.is_finite()) {
         progress.step = progress.step.or_else(|| step_before(line));
         let reading = Box::new(chatter.reading(progress));

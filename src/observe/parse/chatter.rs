@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Place, Progress, Time};
 use crate::observe::line::{
-    Familiar, Level, Line, Semblance, announces_completion, is_bar, is_talk, read_progress,
+    Figures, Level, Line, Semblance, announces_completion, find_figures, is_bar, is_talk,
 };
 use crate::observe::words::WORDS;
 use crate::simd::{self, Chunk};
 
 /// An ordinary line.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Chatter {
     pub gist: Gist,
     pub at: Place,
@@ -23,21 +23,18 @@ pub struct Chatter {
     pub is_from_task: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Gist {
-    Step(Progress),
+    /// Boxed, since most lines are no steps and every event would be twice the size.
+    Step(Box<Progress>),
     /// Training ran to its end.
     Completion,
     /// A person's words, as in a pasted thread.
     Talk,
     /// What only a program at work prints much of.
-    Plain {
-        shape: u64,
-    },
+    Plain { shape: u64 },
     /// What dying jobs print by the hundred. It has a shape if it may be a plain line after all.
-    Noise {
-        shape: Option<u64>,
-    },
+    Noise { shape: Option<u64> },
 }
 
 /// A reading of progress, with its place and its writer.
@@ -50,8 +47,17 @@ pub struct Reading {
 }
 
 impl Gist {
+    #[inline]
+    pub fn shape(&self) -> Option<u64> {
+        match *self {
+            Self::Plain { shape } => Some(shape),
+            Self::Noise { shape } => shape,
+            _ => None,
+        }
+    }
+
     /// Whether a line with other digits has the same.
-    pub fn ignores_digits(self) -> bool {
+    pub fn ignores_digits(&self) -> bool {
         matches!(self, Self::Plain { .. } | Self::Noise { .. })
     }
 }
@@ -78,27 +84,56 @@ impl Reading {
     }
 }
 
+/// What every line is that differs from this one only in its digits.
+#[derive(Clone)]
+pub enum Kind {
+    Step(Box<Figures>),
+    Other(Gist),
+}
+
 pub fn classify(line: &Line) -> Chatter {
-    with_gist(line, gist(line))
+    Kind::of(line).chatter(line)
 }
 
-/// The same, sooner for a line like an earlier one.
-pub fn classify_again(line: &Line, known: &mut Familiar<Gist>) -> Chatter {
-    // Only a line with no label can be a person's.
-    let is_labelled = line.writer.id() != 0;
-    let semblance = Semblance::of(line.text.as_bytes(), None).map(|it| it.and(is_labelled));
-    let gist = semblance
-        .and_then(|it| known.recall(it).copied())
-        .unwrap_or_else(|| {
-            let gist = gist(line);
-            if let Some(semblance) = semblance.filter(|_| gist.ignores_digits()) {
-                known.remember(semblance, gist);
-            }
-            gist
-        });
-    with_gist(line, gist)
+impl Kind {
+    pub fn of(line: &Line) -> Self {
+        // A tracker's closing summary quotes the last loss and step.
+        if line.body.starts_with("wandb: ") {
+            return Self::Other(Gist::Noise { shape: None });
+        }
+        let is_error = line.level >= Some(Level::Error);
+        if !is_error && announces_completion(line.body) {
+            return Self::Other(Gist::Completion);
+        }
+        Self::Other(match find_figures(line.text) {
+            Some(figures) if figures.is_bar || !is_error => return Self::Step(figures.into()),
+            _ if line.writer.id() == 0 && !line.is_logged() && is_talk(line.text) => Gist::Talk,
+            _ if is_noise(line) => Gist::Noise { shape: None },
+            _ => Gist::Plain {
+                shape: line_shape(line.body),
+            },
+        })
+    }
+
+    /// Equal for lines of one kind. `None` for a line too long to be worth remembering.
+    #[inline]
+    pub fn semblance(line: &Line) -> Option<Semblance> {
+        // Only a line with no label can be a person's, and only a valid time is a logger's.
+        let circumstance = (line.writer.id() != 0, line.body.len() as u32);
+        Semblance::of(line.text.as_bytes(), None).map(|it| it.and(circumstance))
+    }
+
+    #[inline]
+    pub fn chatter(&self, line: &Line) -> Chatter {
+        let gist = match self {
+            Self::Step(figures) => Gist::Step(figures.read(line.text).into()),
+            Self::Other(gist) => gist.clone(),
+        };
+        with_gist(line, gist)
+    }
 }
 
+#[inline]
 fn with_gist(line: &Line, gist: Gist) -> Chatter {
     let writer = line.writer;
     Chatter {
@@ -107,25 +142,6 @@ fn with_gist(line: &Line, gist: Gist) -> Chatter {
         time: line.time,
         rank: writer.rank.or(writer.local_rank).or(writer.task),
         is_from_task: writer.task.is_some() || writer.tags_every_write,
-    }
-}
-
-fn gist(line: &Line) -> Gist {
-    // A tracker's closing summary quotes the last loss and step.
-    if line.body.starts_with("wandb: ") {
-        return Gist::Noise { shape: None };
-    }
-    let is_error = line.level >= Some(Level::Error);
-    if !is_error && announces_completion(line.body) {
-        return Gist::Completion;
-    }
-    match read_progress(line.text) {
-        Some(progress) if progress.is_bar || !is_error => Gist::Step(progress),
-        _ if line.writer.id() == 0 && !line.is_logged() && is_talk(line.text) => Gist::Talk,
-        _ if is_noise(line) => Gist::Noise { shape: None },
-        _ => Gist::Plain {
-            shape: line_shape(line.body),
-        },
     }
 }
 

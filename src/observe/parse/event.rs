@@ -17,7 +17,7 @@ use crate::observe::line::Line;
 pub enum Event {
     Failure(Box<Sighting>),
     Fact(Box<Fact>),
-    Collective(Collective),
+    Collective(Box<Collective>),
     Snapshot(Box<Snapshot>),
     /// The launcher is killing this process, or, with no pid, all of them.
     Killing(Option<u32>),
@@ -183,6 +183,12 @@ impl Link {
         format!("{}\n{}", self.headline, self.details)
             .trim()
             .to_owned()
+    }
+}
+
+impl From<Collective> for Event {
+    fn from(collective: Collective) -> Self {
+        Self::Collective(Box::new(collective))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Environment facts, read with the patterns in `facts.toml`. It doesn't know whether they fit together.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::literal::Extractor;
@@ -66,21 +66,15 @@ impl Entry {
 }
 
 /// The facts in a text that no trigger was searched for, such as a frame's path.
-pub fn read_all(text: &str, at: Place, host: Option<&str>, mut emit: impl FnMut(Fact)) {
+pub fn read_all(text: &str, at: Place, mut emit: impl FnMut(Fact)) {
     for (index, entry) in TABLE.fact.iter().enumerate() {
         if contains_any(text, &entry.text) {
-            read(index, text, at, host, &mut emit);
+            read(index, text, at, &mut emit);
         }
     }
 }
 
-pub(super) fn read(
-    index: usize,
-    text: &str,
-    at: Place,
-    host: Option<&str>,
-    mut emit: impl FnMut(Fact),
-) {
+pub(super) fn read(index: usize, text: &str, at: Place, mut emit: impl FnMut(Fact)) {
     let entry = &TABLE.fact[index];
     for found in entry.pattern.find_all(text) {
         for group in entry.pattern.names() {
@@ -96,7 +90,7 @@ pub(super) fn read(
                 key,
                 kind,
                 basis: entry.basis,
-                host: host.map(Arc::from),
+                host: None,
                 run: 0,
                 at,
                 warning: None,
@@ -194,7 +188,7 @@ mod tests {
                 "no trigger in {line}"
             );
             let mut got = Vec::new();
-            read(index, line, Place::default(), None, |fact| {
+            read(index, line, Place::default(), |fact| {
                 got.push(format!("{}={}", fact.label(), fact.value))
             });
             assert_eq!(&got.join("; "), want, "{line}");
@@ -211,7 +205,7 @@ mod tests {
             "torch 0.97",
             "CUDA runtime version: Could not collect",
         ] {
-            read_all(line, Place::default(), None, |fact| {
+            read_all(line, Place::default(), |fact| {
                 panic!("{line} gave {fact:?}")
             });
         }

@@ -38,7 +38,7 @@ fn open_watchdog(line: &Line, context: &mut Context) -> Opened {
         .map(str::to_owned);
     let mut report = |state| {
         context.events.extend(rank.map(|rank| {
-            Event::Collective(Collective {
+            Event::from(Collective {
                 rank,
                 group: group.clone(),
                 state,

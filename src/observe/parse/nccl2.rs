@@ -30,7 +30,7 @@ fn open(line: &Line, context: &mut Context) -> Opened {
         return Opened::No;
     };
     if let Some(waited_ms) = number_after::<u64>(rest, "Operation timed out after ") {
-        context.emit(Event::Collective(Collective {
+        context.emit(Event::from(Collective {
             rank: line.writer.rank.unwrap_or(rank_in_group),
             group: group(rest),
             state: CollectiveState::TimedOut(operation(waited_ms)),

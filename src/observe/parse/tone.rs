@@ -23,7 +23,7 @@ pub enum Tone {
 }
 
 impl Tone {
-    pub fn of(line: &Line, gist: Gist) -> Self {
+    pub fn of(line: &Line, gist: &Gist) -> Self {
         let is_indented = line.text.starts_with([' ', '\t']) && !line.is_logged();
         let text = line.body.trim();
         match (gist, line.level) {
@@ -154,7 +154,7 @@ mod tests {
             ("step 3/9 loss 2.0", Tone::Step),
         ] {
             let bytes = format!("{text}\n").into_bytes();
-            let read = |line: &Line| Some(Tone::of(line, classify(line).gist));
+            let read = |line: &Line| Some(Tone::of(line, &classify(line).gist));
             assert_eq!(
                 Before(&bytes).find(Place::default(), read),
                 Some(tone),

@@ -1,6 +1,7 @@
 //! Finds, in one pass over a line, which formats, line rules and fact patterns could want it.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
 
 use super::event::{Event, RankBasis, Sighting};
 use super::facts;
@@ -8,7 +9,7 @@ use super::formats::formats;
 use super::grammar::{Context, Grammar, Opened};
 use crate::literals::Literals;
 use crate::model::{Fact, Fate};
-use crate::observe::line::{Level, Line, Semblance, find_time};
+use crate::observe::line::{Level, Line, Semblance, blurred, find_time};
 use crate::observe::words::WORDS;
 use crate::pattern::Found;
 
@@ -33,6 +34,8 @@ enum Taker {
 
 pub struct Triggers {
     texts: Literals,
+    /// Those that hold a digit, blurred.
+    numbered: OnceLock<Literals<{ 1 << 14 }>>,
     /// One for each text.
     takers: Vec<Taker>,
     formats: Vec<Grammar>,
@@ -56,6 +59,7 @@ impl Triggers {
         let (takers, texts) = of_formats.chain(of_facts).chain(of_rules).unzip();
         Self {
             texts: Literals::new(texts, &[]),
+            numbered: OnceLock::new(),
             takers,
             formats,
             rules,
@@ -65,6 +69,18 @@ impl Triggers {
     /// A line that holds none of these starts nothing.
     pub fn texts(&self) -> &[Vec<u8>] {
         self.texts.all()
+    }
+
+    /// Whether this text holds one, or could with other digits.
+    pub(super) fn could_be_in(&self, text: &str) -> bool {
+        let numbered = self.numbered.get_or_init(|| {
+            let has_digit = |text: &&Vec<u8>| text.iter().any(u8::is_ascii_digit);
+            let texts = self.texts().iter().filter(has_digit);
+            let distinct: BTreeSet<_> = texts.map(|text| blurred(text)).collect();
+            Literals::new(distinct.into_iter().collect(), &[])
+        });
+        let text = text.as_bytes();
+        self.texts.find(text).is_some() || numbered.find(&blurred(text)).is_some()
     }
 
     pub fn weigh_any_digit(&self) -> bool {
@@ -105,7 +121,7 @@ impl Triggers {
             .and_then(|(known, it)| known.recall(*it).cloned());
         let found = recalled.unwrap_or_else(|| {
             let mut found = Vec::new();
-            facts::read(index, line.text, line.at, None, |fact| found.push(fact));
+            facts::read(index, line.text, line.at, |fact| found.push(fact));
             if let Some((known, semblance)) = known {
                 known.remember(semblance, found.clone());
             }

@@ -1,19 +1,27 @@
 //! Finds the parts of a log that are worth parsing.
 
 mod census;
+mod listener;
 mod parallel;
 mod prefilter;
+mod reader;
+mod rehearsal;
 mod scanner;
 mod shortcuts;
+mod survey;
 #[cfg(test)]
 mod tests;
+mod turns;
 
+pub use listener::{Audience, Listener};
 pub use parallel::scan;
 pub use prefilter::SharedPrefilter;
-pub use scanner::{Listener, Scanner};
+pub use scanner::Scanner;
 
 /// Bytes read at once: small enough to stay in a core's own cache between passes.
 const BLOCK: usize = 128 << 10;
+/// The same where every line is parsed, since the parser's own state needs most of that cache.
+const STRIDE: usize = BLOCK / 4;
 
 fn count_lines(bytes: &[u8]) -> u64 {
     memchr::memchr_iter(b'\n', bytes).count() as u64

@@ -4,31 +4,19 @@
 
 use std::sync::Arc;
 
+use super::listener::{Audience, Listener};
 use super::prefilter::{Prefilter, SharedPrefilter, Stretch};
 use super::shortcuts::{Ordinary, Shortcuts, Yield};
 use super::{BLOCK, first_break, last_break};
-use crate::limits::{LINE_BYTES, Limit, Reached};
+use crate::limits::{LINE_BYTES, Limit};
 use crate::model::{Fate, Place};
-use crate::observe::line::{Before, Cleaner, Piece, Semblance};
-use crate::observe::parse::{Chatter, Event, Gist, Parser, Prelude, Triggers};
+use crate::observe::line::{Before, Cleaner, Labels, Piece, Semblance};
+use crate::observe::parse::{Bearings, Chatter, Event, Parser, Prelude, Triggers};
 use crate::simd;
 
 /// How much of the text before a piece the parsers may look back on.
 pub const LOOKBEHIND: usize = 8 << 10;
 const SHORT_LOG: u64 = 32 << 10;
-
-/// Whoever takes a log's events.
-pub trait Listener {
-    type Output;
-
-    /// Whether lines without a trigger matter just now.
-    fn wants_every_line(&self) -> bool;
-    fn accept(&mut self, event: Event);
-    /// Whether an ordinary line of this kind is of use without its time and its rank.
-    fn takes_unstamped(&self, gist: Gist) -> bool;
-    /// `tail` is the text before the end, and `reached` the limits that the reading met.
-    fn finish(self, tail: &Prelude, reached: Reached) -> Self::Output;
-}
 
 #[derive(Clone)]
 pub struct Scanner<L> {
@@ -193,15 +181,12 @@ impl<L: Listener> Scanner<L> {
         let is_long = self.at.offset + (complete - self.start) as u64 > SHORT_LOG;
         let shared = self.prefilter.as_ref().filter(|it| is_long || it.is_made());
         let prefilter = shared.map(SharedPrefilter::current);
-        // Where the next trigger is, once that has been searched for.
-        let mut next_hit = None;
         while self.start < complete {
             let length = match prefilter.as_ref().filter(|_| !self.parser.is_busy()) {
-                Some(prefilter) => {
-                    let hit = self.go_towards_hit(prefilter, next_hit, complete);
-                    next_hit = Some(hit);
-                    self.recall_or_parse(hit, complete)
+                Some(prefilter) if self.listener.wants_every_line() => {
+                    self.read_next(prefilter, complete)
                 }
+                Some(prefilter) => self.read_next_hit(prefilter, complete),
                 None => self.parse(complete, None),
             };
             let breaks = self.buffer[self.start + length..complete]
@@ -214,55 +199,64 @@ impl<L: Listener> Scanner<L> {
         }
     }
 
-    /// Skips to the piece with the next trigger, unless every line is wanted. Returns where that trigger is.
+    /// Skips to the piece with the next trigger, reads that, and returns its length.
     #[inline]
-    fn go_towards_hit(
-        &mut self,
-        prefilter: &Prefilter,
-        known: Option<usize>,
-        complete: usize,
-    ) -> usize {
-        let wants_every_line = self.listener.wants_every_line();
-        if let Some(hit) = known.filter(|&hit| wants_every_line && hit >= self.start) {
-            return hit;
-        }
+    fn read_next_hit(&mut self, prefilter: &Prefilter, complete: usize) -> usize {
         let unread = &self.buffer[self.start..complete];
         let Stretch { hit, lines } = prefilter.search(unread);
-        let found = self.start + hit.unwrap_or(unread.len());
-        if !wants_every_line {
-            let piece_start = |hit| last_break(&unread[..hit]).map_or(0, |index| index + 1);
-            self.advance(hit.map_or(unread.len(), piece_start), lines);
+        let piece_start = |hit| last_break(&unread[..hit]).map_or(0, |index| index + 1);
+        let skipped = hit.map_or(unread.len(), piece_start);
+        self.advance(skipped, lines);
+        let Some(hit) = hit else { return 0 };
+        let (piece, before) = self.next_piece(complete);
+        let semblance = semblance(piece, before, Some(hit - skipped), self.weighs_any_digit);
+        match semblance.and_then(|piece| self.shortcuts.recall(piece)) {
+            Some(_) => piece.len(),
+            None => self.parse(complete, semblance),
         }
-        found
     }
 
-    /// Reads the next piece while no block is open, and returns its length.
+    /// Reads the next piece for a listener that wants every line, and returns its length.
     #[inline]
-    fn recall_or_parse(&mut self, hit: usize, complete: usize) -> usize {
-        let unread = &self.buffer[self.start..complete];
-        let length =
-            simd::position(unread, |chunk| chunk.any_of(b"\n\r\0")).unwrap_or(unread.len());
-        let trigger = Some(hit - self.start).filter(|&hit| hit < length);
-        let before = Before(&self.buffer[self.start.saturating_sub(LOOKBEHIND)..self.start]);
-        let semblance = semblance(&unread[..length], before, trigger, self.weighs_any_digit);
-        match semblance.and_then(|piece| self.shortcuts.recall(piece)) {
-            Some(_) if !self.listener.wants_every_line() => {}
+    fn read_next(&mut self, prefilter: &Prefilter, complete: usize) -> usize {
+        let (piece, before) = self.next_piece(complete);
+        let length = piece.len();
+        let mut likeness = semblance(piece, before, None, false);
+        let mut known = likeness.and_then(|it| self.shortcuts.recall(it));
+        if likeness.is_some()
+            && !known.is_some_and(|known| known.has_no_trigger)
+            && let hit @ Some(_) = prefilter.search(piece).hit
+        {
+            likeness = semblance(piece, before, hit, self.weighs_any_digit);
+            known = likeness.and_then(|it| self.shortcuts.recall(it));
+        }
+        match known.map(|known| &known.line) {
             Some(Ordinary::Nothing) => {}
             Some(Ordinary::Line { gist, is_from_task }) if self.listener.takes_unstamped(gist) => {
-                let (at, time, rank) = (self.at, None, None);
                 self.listener.accept(Event::Chatter(Chatter {
-                    gist,
-                    at,
-                    time,
-                    rank,
-                    is_from_task,
+                    gist: gist.clone(),
+                    at: self.at,
+                    time: None,
+                    rank: None,
+                    is_from_task: *is_from_task,
                 }));
             }
-            _ => return self.parse(complete, semblance),
+            // There is nothing new to learn of it.
+            Some(Ordinary::Figures) => return self.parse(complete, None),
+            _ => return self.parse(complete, likeness),
         }
         length
     }
 
+    #[inline]
+    fn next_piece(&self, complete: usize) -> (&[u8], Before<'_>) {
+        let unread = &self.buffer[self.start..complete];
+        let length = simd::position(unread, |chunk| chunk.any_of(b"\n\r\0"));
+        let before = Before(&self.buffer[self.start.saturating_sub(LOOKBEHIND)..self.start]);
+        (&unread[..length.unwrap_or(unread.len())], before)
+    }
+
+    #[inline]
     fn advance(&mut self, length: usize, lines: u64) {
         if length > 0 {
             self.at.line += lines;
@@ -291,23 +285,100 @@ impl<L: Listener> Scanner<L> {
         if !piece.bytes.is_empty() {
             let wants_chatter = self.prefilter.is_none() || self.listener.wants_every_line();
             let mut given = Yield::new(wants_chatter);
-            self.parser
+            let has_no_trigger = self
+                .parser
                 .feed(&piece, wants_chatter, &prelude, &mut |event| {
                     given.note(&event);
-                    if let Event::Failure(sighting) = &event
-                        && sighting.fate >= Fate::Uncaught
-                        && self.crash_offsets.len() < 4096
-                    {
-                        self.crash_offsets.push(sighting.links[0].at.offset);
-                    }
+                    note_crash(&event, &mut self.crash_offsets);
                     self.listener.accept(event);
                 });
+            given.has_no_trigger = has_no_trigger;
             let semblance = semblance.filter(|_| !self.parser.is_busy());
-            self.shortcuts.learn(semblance, given, self.parser.labels());
+            self.shortcuts.note_labels(self.parser.labels().learnt());
+            self.shortcuts.learn(semblance, given);
         }
         piece.bytes.len()
     }
+}
 
+/// Reading a later part of the log on another thread, and taking over from there.
+impl<L: Listener> Scanner<L> {
+    /// One that has no block open, and is to `jump` before it reads.
+    pub(super) fn afresh<M>(&self, listener: M) -> Scanner<M> {
+        Scanner {
+            prefilter: self.prefilter.clone(),
+            shortcuts: Shortcuts::default(),
+            weighs_any_digit: self.weighs_any_digit,
+            tuned_at: self.tuned_at,
+            parser: self.parser.afresh(),
+            listener,
+            buffer: Arc::default(),
+            start: 0,
+            at: self.at,
+            dropped: 0,
+            has_cut: false,
+            crash_offsets: Vec::new(),
+        }
+    }
+
+    pub(super) fn listener(&self) -> &L {
+        &self.listener
+    }
+
+    pub(super) fn listener_mut(&mut self) -> &mut L {
+        &mut self.listener
+    }
+
+    pub(super) fn labels(&self) -> &Labels {
+        self.parser.labels()
+    }
+
+    /// Forgets all of the text so far but its short cuts. It is to `jump` before it reads.
+    pub(super) fn restart(&mut self, labels: &Labels) {
+        self.parser.restart(labels);
+        self.shortcuts.note_labels(labels.learnt());
+        self.has_cut = false;
+        self.crash_offsets.clear();
+    }
+
+    pub(super) fn note_unseen(&mut self, facts: usize) {
+        self.shortcuts.note_unseen(facts);
+    }
+
+    pub(super) fn is_in_block(&self) -> bool {
+        self.parser.is_busy()
+    }
+
+    pub(super) fn has_reached_a_limit(&self) -> bool {
+        !self.parser.reached().is_empty()
+    }
+
+    pub(super) fn bearings(&self) -> (Place, Bearings) {
+        (self.at, self.parser.bearings())
+    }
+
+    /// Passes on what another scanner found.
+    pub(super) fn relay(&mut self, events: impl Iterator<Item = Event>) {
+        let mut facts = 0;
+        for event in events {
+            facts += usize::from(matches!(event, Event::Fact(_)));
+            note_crash(&event, &mut self.crash_offsets);
+            self.listener.accept(event);
+        }
+        self.note_unseen(facts);
+    }
+
+    /// Goes on from where that scanner stopped. That one is to `restart`.
+    pub(super) fn take_over<M>(&mut self, ahead: &mut Scanner<M>) {
+        self.parser.take_over(&mut ahead.parser);
+        self.shortcuts.note_labels(self.parser.labels().learnt());
+        (self.buffer, self.start, self.at) =
+            (std::mem::take(&mut ahead.buffer), ahead.start, ahead.at);
+        (self.dropped, self.has_cut) = (ahead.dropped, self.has_cut || ahead.has_cut);
+    }
+}
+
+impl<L: Audience> Scanner<L> {
     /// Ends the log here. To diagnose a log that still grows, finish a clone. `ending` is as much of the
     /// text before the end as is to be read, if that can still be had.
     pub fn finish(mut self, mut ending: Vec<u8>) -> L::Output {
@@ -329,6 +400,16 @@ impl<L: Listener> Scanner<L> {
         let mut reached = self.parser.reached().clone();
         reached.extend(self.has_cut.then_some(Limit::Line));
         self.listener.finish(&(ending, self.at).into(), reached)
+    }
+}
+
+#[inline]
+fn note_crash(event: &Event, offsets: &mut Vec<u64>) {
+    if let Event::Failure(sighting) = event
+        && sighting.fate >= Fate::Uncaught
+        && offsets.len() < 4096
+    {
+        offsets.push(sighting.links[0].at.offset);
     }
 }
 

@@ -6,9 +6,11 @@ use crate::observe::line::{Familiar, Semblance};
 use crate::observe::parse::{Chatter, Event, Gist};
 
 /// All that a piece gave: facts that name no host, and at most ordinary lines.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Yield {
     pub line: Ordinary,
+    /// Whatever its digits are.
+    pub has_no_trigger: bool,
     facts: usize,
     is_news: bool,
     has_failure: bool,
@@ -16,7 +18,7 @@ pub struct Yield {
 }
 
 /// What a piece is to a listener that wants every line.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub enum Ordinary {
     #[default]
     Nothing,
@@ -24,7 +26,9 @@ pub enum Ordinary {
         gist: Gist,
         is_from_task: bool,
     },
-    /// Its numbers matter, as a step's do, or nobody was listening when it was read.
+    /// A step, whose figures matter.
+    Figures,
+    /// It is more than one line, or has facts too, or nobody was listening when it was read.
     ToBeParsed,
 }
 
@@ -35,7 +39,7 @@ pub struct Shortcuts {
     era: u64,
     /// At least as many as the listener has.
     facts: usize,
-    labels: usize,
+    labels: u64,
 }
 
 impl Yield {
@@ -67,12 +71,13 @@ impl Yield {
 }
 
 impl Ordinary {
-    fn with(self, chatter: &Chatter) -> Self {
-        match (self, chatter.gist) {
+    fn with(&self, chatter: &Chatter) -> Self {
+        match (self, &chatter.gist) {
             (Self::Nothing, gist) if gist.ignores_digits() => Self::Line {
-                gist,
+                gist: gist.clone(),
                 is_from_task: chatter.is_from_task,
             },
+            (Self::Nothing, Gist::Step(_)) => Self::Figures,
             _ => Self::ToBeParsed,
         }
     }
@@ -80,17 +85,30 @@ impl Ordinary {
 
 impl Shortcuts {
     #[inline]
-    pub fn recall(&self, semblance: Semblance) -> Option<Ordinary> {
+    pub fn recall(&self, semblance: Semblance) -> Option<&Yield> {
         let known = self.known.recall(semblance)?;
-        (known.facts == 0 || known.era == self.era).then_some(known.line)
+        (known.facts == 0 || known.era == self.era).then_some(known)
     }
 
-    /// `semblance` is `None` for a piece that is not to be remembered. `labels` counts those that the
-    /// cleaner has learnt, each of which may change how any line reads.
+    /// Each label that the cleaner learns may change how any line reads.
     #[inline]
-    pub fn learn(&mut self, semblance: Option<Semblance>, given: Yield, labels: usize) {
+    pub fn note_labels(&mut self, labels: u64) {
         if labels != self.labels {
             (self.known, self.labels) = (Familiar::default(), labels);
+        }
+    }
+
+    /// The listener has heard things that were not learnt here, with up to this many facts among them.
+    pub fn note_unseen(&mut self, facts: usize) {
+        self.era += 1;
+        self.facts = self.facts.saturating_add(facts).min(limits::FACTS);
+    }
+
+    /// `semblance` is `None` for a piece that is not to be remembered.
+    #[inline]
+    pub fn learn(&mut self, semblance: Option<Semblance>, mut given: Yield) {
+        if given.facts > 0 && matches!(given.line, Ordinary::Figures) {
+            given.line = Ordinary::ToBeParsed;
         }
         let is_new = given.facts > 0 && semblance.is_none_or(|it| self.known.recall(it).is_none());
         self.facts += if is_new { given.facts } else { 0 };

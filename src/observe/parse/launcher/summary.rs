@@ -9,7 +9,7 @@ use crate::observe::parse::event::{Event, RankBasis, Sighting};
 use crate::observe::parse::grammar::{Block, Context, Grammar, Opened, Uptake};
 use crate::observe::parse::python::Traceback;
 use crate::observe::parse::signal::Status;
-use crate::text::{leading_number, number_after, starts_with_any};
+use crate::text::{leading_number, number_after, split_at_byte, starts_with_any};
 
 pub const SUMMARY: Grammar = Grammar {
     triggers: &["Failures:", "Root Cause", "(local_rank: "],
@@ -131,7 +131,7 @@ impl Block for Summary {
         if is_entry || starts_with_any(text, &["----", "====", "****", "<NO_OTHER"]) {
             return Uptake::Taken;
         }
-        text.split_once(':').map_or(Uptake::Passed, |(key, value)| {
+        split_at_byte(text, b':').map_or(Uptake::Passed, |(key, value)| {
             self.read_field(key.trim_end(), value.trim(), line, context)
         })
     }

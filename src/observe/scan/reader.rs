@@ -1,0 +1,178 @@
+//! Shows the scanner the parts of a text that matter, in order. It must not know which thread found them.
+
+use std::io;
+use std::ops::Range;
+
+use super::listener::Listener;
+use super::rehearsal::Rehearsal;
+use super::scanner::{LOOKBEHIND, Scanner};
+use super::survey::Survey;
+use super::{BLOCK, STRIDE, last_break};
+use crate::source::Text;
+
+/// The scanner is shown this much at first, from a hit on.
+const REACH: usize = 2 << 10;
+
+pub struct Reader<'a, L> {
+    text: &'a Text,
+    pub scanner: &'a mut Scanner<L>,
+    end: u64,
+    buffer: Vec<u8>,
+    /// Bytes that were no longer there to read.
+    pub missed: u64,
+    /// Bytes of which every line mattered.
+    pub hot_bytes: u64,
+}
+
+impl<'a, L: Listener> Reader<'a, L> {
+    pub fn new(text: &'a Text, scanner: &'a mut Scanner<L>, end: u64) -> Self {
+        let length = end.saturating_sub(scanner.end()) as usize;
+        Self {
+            text,
+            scanner,
+            end,
+            buffer: vec![0; BLOCK.min(length + LOOKBEHIND + REACH)],
+            missed: 0,
+            hot_bytes: 0,
+        }
+    }
+
+    pub fn read_all(&mut self) -> io::Result<()> {
+        while self.scanner.end() < self.end {
+            self.text
+                .index_line(self.scanner.end(), self.scanner.position().line);
+            self.push(BLOCK)?;
+        }
+        Ok(())
+    }
+
+    /// `line` is the one that the span starts in.
+    pub fn read_surveyed(&mut self, span: Range<u64>, line: u64, survey: Survey) -> io::Result<()> {
+        if survey.is_unsearched {
+            self.approach(span.start, line)?;
+            return self.read_to(span.end);
+        }
+        self.read_while_hot(span.end)?;
+        for hit in survey.hits {
+            let is_due = hit.offset >= self.scanner.position().offset;
+            let is_stale = |piece| self.scanner.can_skip(piece);
+            if is_due && !hit.semblance.is_some_and(is_stale) {
+                self.read_piece(hit.offset, line + u64::from(hit.lines))?;
+                self.read_while_hot(span.end)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads from a span's start until the rehearsal is in step with the scanner, and takes the rest of that.
+    pub fn read_rehearsed(
+        &mut self,
+        start: u64,
+        line: u64,
+        mut rehearsal: Rehearsal,
+    ) -> io::Result<()> {
+        self.approach(start, line)?;
+        while let Some(offset) = rehearsal.next_cue() {
+            self.read_to(offset)?;
+            if rehearsal.pass_cue(self.scanner) {
+                self.hot_bytes += rehearsal.hand_over(self.scanner);
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// `line` is the one that the text ends in.
+    pub fn read_to_end(&mut self, line: u64) -> io::Result<()> {
+        self.read_piece(self.end, line)
+    }
+
+    /// Shows the scanner the whole piece at `offset`, which is in this line.
+    pub fn read_piece(&mut self, offset: u64, line: u64) -> io::Result<()> {
+        self.approach(offset, line)?;
+        let mut size = REACH;
+        while self.scanner.end() < self.end && self.scanner.position().offset <= offset {
+            self.push(size)?;
+            size = (2 * size).min(STRIDE);
+        }
+        Ok(())
+    }
+
+    fn read_while_hot(&mut self, end: u64) -> io::Result<()> {
+        let mut size = REACH;
+        while self.scanner.end() < end && self.scanner.is_hot() {
+            self.push(size.min((end - self.scanner.end()) as usize))?;
+            size = (2 * size).min(STRIDE);
+        }
+        Ok(())
+    }
+
+    fn read_to(&mut self, end: u64) -> io::Result<()> {
+        while self.scanner.end() < end {
+            self.push(STRIDE.min((end - self.scanner.end()) as usize))?;
+        }
+        Ok(())
+    }
+
+    /// Skips to the piece at `offset`, if it is far and nothing before it matters.
+    fn approach(&mut self, offset: u64, line: u64) -> io::Result<()> {
+        if !self.scanner.is_hot()
+            && offset > self.scanner.end() + REACH as u64
+            && let Some(start) = self.piece_start(offset)?
+        {
+            let from = start.saturating_sub(LOOKBEHIND as u64);
+            let read = self
+                .text
+                .read_at(from, &mut self.buffer[..(start - from) as usize])?;
+            self.scanner.jump(start, line, &self.buffer[..read]);
+        }
+        Ok(())
+    }
+
+    /// Where the piece at `offset` starts, if that is beyond what the scanner has seen.
+    fn piece_start(&mut self, offset: u64) -> io::Result<Option<u64>> {
+        let mut end = offset;
+        while end > self.scanner.end() {
+            let from = end.saturating_sub(REACH as u64).max(self.scanner.end());
+            let read = self
+                .text
+                .read_at(from, &mut self.buffer[..(end - from) as usize])?;
+            if let Some(index) = last_break(&self.buffer[..read]) {
+                return Ok(Some(from + index as u64 + 1));
+            }
+            end = from;
+        }
+        Ok(None)
+    }
+
+    fn push(&mut self, size: usize) -> io::Result<()> {
+        let from = self.scanner.end();
+        let read = self.text.read_at(
+            from,
+            &mut self.buffer[..size.min((self.end - from) as usize)],
+        )?;
+        self.scanner.push(&self.buffer[..read]);
+        self.hot_bytes += if self.scanner.is_hot() {
+            read as u64
+        } else {
+            0
+        };
+        if read == 0 {
+            let next = self.text.kept_after(from).unwrap_or(self.end).min(self.end);
+            self.scanner.push(b"\r");
+            self.scanner.jump(next, self.scanner.position().line, &[]);
+            self.missed += next - from;
+        }
+        self.report(from);
+        Ok(())
+    }
+
+    pub fn report(&mut self, scanned: u64) {
+        self.text.mark_scanned(
+            scanned,
+            self.scanner.position().line,
+            &self.scanner.take_crash_offsets(),
+        );
+        self.text.mark_undecided(self.scanner.undecided_offset());
+    }
+}
