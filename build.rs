@@ -116,6 +116,7 @@ fn write_rules(file: &str, text: &str, table: &DeTable, code: &mut String) -> st
         let id = strings(rule, "id").concat();
         let texts = strings(rule, "text");
         let refines = strings(rule, "refines");
+        let is_generic = rule.contains_key("generic");
         let purpose = if rule.contains_key("line") {
             "Line"
         } else if rule.contains_key("role") {
@@ -130,7 +131,7 @@ fn write_rules(file: &str, text: &str, table: &DeTable, code: &mut String) -> st
         writeln!(
             code,
             "Entry {{ id: {id:?}, texts: &{texts:?}, refines: &{refines:?}, \
-             purpose: Purpose::{purpose}, file: {file:?}, line: {line}, \
+             purpose: Purpose::{purpose}, is_generic: {is_generic}, file: {file:?}, line: {line}, \
              category: {category:?}, definition: {definition:?} }},"
         )?;
     }

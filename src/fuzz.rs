@@ -125,7 +125,7 @@ pub fn dump(bytes: &[u8]) {
     if let Some(digests) = dumps.map(testify).collect::<Option<Vec<_>>>() {
         let digest = digests.into_iter().fold(Digest::default(), Digest::merge);
         let report = render(
-            &judge(&digest, &ENGINE.knowledge),
+            &judge(&digest, &ENGINE.knowledge, 1),
             Format::Text,
             false,
             false,

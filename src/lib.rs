@@ -24,6 +24,7 @@ mod source;
 #[cfg(test)]
 mod testing;
 mod text;
+mod threads;
 mod thresholds;
 mod toml_file;
 mod tui;

@@ -38,6 +38,12 @@ impl Chunk {
         bytemuck::cast(self.0 ^ values)
     }
 
+    /// The bytes that aren't ASCII.
+    #[inline(always)]
+    pub fn high(self) -> u32 {
+        self.0.move_mask() as u32
+    }
+
     /// Control bytes, and those that aren't ASCII.
     #[inline(always)]
     pub fn unprintable(self) -> u32 {

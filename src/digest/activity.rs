@@ -75,7 +75,10 @@ impl Activity {
         let has_room = self.shapes.len() < MOST_SHAPES;
         match self.shapes.get_mut(&shape) {
             Some(known) => *known = known.saturating_add(count),
-            None if has_room => _ = self.shapes.insert(shape, count),
+            None if has_room => {
+                self.shapes.reserve(MOST_SHAPES - self.shapes.len());
+                self.shapes.insert(shape, count);
+            }
             None => {}
         }
     }
@@ -97,7 +100,9 @@ impl Activity {
         }
         // In order, since there may not be room for all.
         let mut shapes: Vec<_> = later.shapes.iter().collect();
-        shapes.sort_unstable();
+        if self.shapes.len() < MOST_SHAPES {
+            shapes.sort_unstable();
+        }
         for (&shape, &count) in shapes {
             self.add_shape(shape, count);
         }

@@ -24,6 +24,7 @@ use crate::model::{Fate, RankBasis, Role};
 use crate::observe::parse::{Chatter, Event, Gist, Prelude, Reading, Sighting};
 use crate::observe::scan::{Audience, Listener};
 use crate::rules::Rules;
+use crate::threads;
 use crate::thresholds::{
     LINES_READ, LINES_READ_AFTER_MILD, STEPS, STEPS_READ, STEPS_READ_AFTER_MILD,
 };
@@ -36,6 +37,8 @@ const RECENT_BURSTS: usize = 16;
 #[derive(Clone)]
 pub struct Digester {
     identifier: Identifier,
+    /// For reading the text before each burst, at the end.
+    threads: usize,
     log: LogDigest,
     facts: Facts,
     snapshots: Snapshots,
@@ -132,13 +135,15 @@ impl Audience for Digester {
         let is_dumped = |at| self.snapshots.cover(at);
         let mut quoted = QuotedFacts::default();
         let recent = log.bursts.len().saturating_sub(RECENT_BURSTS);
-        for (position, burst) in log.bursts.iter_mut().enumerate() {
-            if position >= recent || !burst.is_minor() {
-                let prelude = burst.errors.iter().find_map(|error| error.prelude.as_ref());
-                let lead = prelude.map(|text| Passage::read_without(text, &log.opening, is_dumped));
-                burst.lead = lead.unwrap_or_default();
-                read_before_exits(burst, &log.opening);
-            }
+        let bursts = log.bursts.iter_mut().enumerate();
+        let telling = bursts.filter(|(position, burst)| *position >= recent || !burst.is_minor());
+        threads::map(self.threads, telling.collect(), |(_, burst)| {
+            let prelude = burst.errors.iter().find_map(|error| error.prelude.as_ref());
+            let lead = prelude.map(|text| Passage::read_without(text, &log.opening, is_dumped));
+            burst.lead = lead.unwrap_or_default();
+            read_before_exits(burst, &log.opening);
+        });
+        for burst in &mut log.bursts {
             for error in burst.errors.iter() {
                 quoted.read(error, &mut burst.facts);
             }
@@ -161,9 +166,10 @@ impl Audience for Digester {
 }
 
 impl Digester {
-    pub fn new(rules: Arc<Rules>) -> Self {
+    pub fn new(rules: Arc<Rules>, threads: usize) -> Self {
         Self {
             identifier: Identifier::new(rules),
+            threads,
             log: LogDigest::default(),
             facts: Facts::default(),
             snapshots: Snapshots::default(),

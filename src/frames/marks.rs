@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 
 use super::symbol::short_name;
 use crate::model::{Frame, Stack, StackKind, base_name};
-use crate::text::contains_any;
+use crate::text::{contains_any, split_at_text};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -59,10 +59,10 @@ impl FrameRules {
         for stack in stacks {
             let is_python = stack.kind == StackKind::Python;
             for frame in &mut stack.frames {
-                let (path, owner) = (path_of(frame), frame_owner(frame));
+                let path = path_of(frame);
                 let is_listed = |list: &[String]| {
                     list.iter().any(|entry| {
-                        Some(entry) == owner.as_ref()
+                        Some(entry) == frame_owner(frame).as_ref()
                             || (entry.contains('/') && path.contains(entry.as_str()))
                     })
                 };
@@ -70,9 +70,10 @@ impl FrameRules {
                     && (!is_library(&path)
                         || package(&path)
                             .is_some_and(|name| own_packages.iter().any(|own| own == name)));
-                frame.is_user = is_listed(&self.0.mine) || (is_own && !is_listed(&self.0.not_mine));
-                frame.is_noise = is_listed(&self.0.hide)
-                    || (!frame.is_user && is_noise(frame, &path, is_python));
+                let is_user = is_listed(&self.0.mine) || (is_own && !is_listed(&self.0.not_mine));
+                frame.is_noise =
+                    is_listed(&self.0.hide) || (!is_user && is_noise(frame, &path, is_python));
+                frame.is_user = is_user;
             }
             // Where Python stopped is always worth a row, unless it is only passing an error on.
             if let Some(last) = stack.frames.last_mut().filter(|last| {
@@ -86,22 +87,20 @@ impl FrameRules {
 }
 
 fn path_of(frame: &Frame) -> String {
-    format!(
-        "/{}",
-        frame
-            .file
-            .as_deref()
-            .or(frame.module.as_deref())
-            .unwrap_or_default()
-            .replace('\\', "/")
-    )
+    let path = frame.file.as_deref().or(frame.module.as_deref());
+    ["/", &path.unwrap_or_default().replace('\\', "/")].concat()
 }
 
 /// The installed package that a path lies in.
 fn package(path: &str) -> Option<&str> {
-    let rest = path.rsplit_once("-packages/")?.1;
-    let rest = rest.rsplit_once(".egg/").map_or(rest, |(_, rest)| rest);
+    let rest = after_last(path, "-packages/")?;
+    let rest = after_last(rest, ".egg/").unwrap_or(rest);
     rest.split(['/', '.']).next()
+}
+
+fn after_last<'a>(text: &'a str, mark: &str) -> Option<&'a str> {
+    let after = |text: &&'a str| Some(split_at_text(text, mark)?.1);
+    std::iter::successors(after(&text), after).last()
 }
 
 fn is_library(path: &str) -> bool {

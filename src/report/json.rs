@@ -9,6 +9,7 @@ use crate::model::{
     self, Basis, Category, Confidence, Diagnosis, Ending, Outcome, Place, Ranks, Retry, StackKind,
     Standing, WarningKind,
 };
+use crate::simd;
 use crate::text::is_unsafe;
 
 #[derive(Serialize)]
@@ -190,13 +191,12 @@ pub fn render(diagnosis: &Diagnosis) -> String {
 }
 
 pub fn for_a_terminal(json: String) -> String {
-    if json.is_ascii() && !json.contains('\x7f') {
-        return json + "\n";
-    }
     // JSON escapes only the C0 controls, and the report is often printed on a terminal.
     let mut safe = String::with_capacity(json.len() + 1);
     let mut rest = json.as_str();
-    while let Some(odd) = rest.bytes().position(|byte| byte >= 0x7f) {
+    while let Some(odd) = simd::position(rest.as_bytes(), |chunk| {
+        chunk.high() | chunk.any_of(&[0x7f])
+    }) {
         let (plain, tail) = rest.split_at(odd);
         let mut chars = tail.chars();
         safe += plain;

@@ -14,6 +14,7 @@ pub struct Entry {
     pub texts: &'static [&'static str],
     pub refines: &'static [&'static str],
     pub purpose: Purpose,
+    pub is_generic: bool,
     file: &'static str,
     line: usize,
     /// The default that its file sets.

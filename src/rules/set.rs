@@ -71,7 +71,7 @@ impl Rules {
     /// to the rest of the message.
     pub fn signature(&self, subject: &Subject) -> Option<RuleId> {
         let mut generic = None;
-        for id in self.classifying(subject) {
+        for id in self.classifying(subject, |_| true) {
             if !self[id].generic {
                 return Some(id);
             }
@@ -84,7 +84,9 @@ impl Rules {
             reads_message: true,
             ..*subject
         };
-        let specific = self.classifying(&whole).find(|&id| !self[id].generic);
+        let specific = self
+            .classifying(&whole, |_| true)
+            .find(|&id| !self[id].generic);
         specific.or(generic)
     }
 
@@ -93,7 +95,9 @@ impl Rules {
         let is_generic = |rule: &Rule| rule.generic && rule.matches(subject).is_some();
         subject.headline.ends_with(':')
             || self.users.iter().any(is_generic)
-            || self.classifying(subject).any(|id| self[id].generic)
+            || self
+                .classifying(subject, |entry| entry.is_generic)
+                .any(|id| self[id].generic)
     }
 
     /// The rules with a role that could tell this headline from one that differs only in its numbers,
@@ -161,9 +165,14 @@ impl Rules {
         })
     }
 
-    fn classifying<'a>(&'a self, subject: &'a Subject) -> impl Iterator<Item = RuleId> {
-        let could_match = |entry: &Entry| {
-            matches!(entry.purpose, Purpose::Role | Purpose::Line)
+    fn classifying<'a>(
+        &'a self,
+        subject: &'a Subject,
+        is_wanted: fn(&Entry) -> bool,
+    ) -> impl Iterator<Item = RuleId> {
+        let could_match = move |entry: &Entry| {
+            is_wanted(entry)
+                && matches!(entry.purpose, Purpose::Role | Purpose::Line)
                 && (entry.texts.is_empty() || contains_any(subject.searched(), entry.texts))
         };
         self.ids(could_match)

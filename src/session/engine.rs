@@ -54,7 +54,7 @@ impl Engine {
         let Knowledge {
             rules, triggers, ..
         } = &*self.knowledge;
-        let digester = Digester::new(rules.clone());
+        let digester = Digester::new(rules.clone(), self.threads);
         Scanner::new(
             log as u32,
             triggers.clone(),
@@ -76,7 +76,7 @@ impl Engine {
             log: digest_of(scanner, text).into(),
             ..Testimony::default()
         };
-        judge(&Digest::of(0, testimony), &self.knowledge)
+        judge(&Digest::of(0, testimony), &self.knowledge, self.threads)
     }
 }
 

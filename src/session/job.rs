@@ -309,7 +309,7 @@ impl Session {
             .zip(testimonies)
             .map(|(number, testimony)| Digest::of(number, testimony));
         let digest = digests.fold(Digest::default(), Digest::merge);
-        let mut diagnosis = judge(&digest, &self.engine.knowledge);
+        let mut diagnosis = judge(&digest, &self.engine.knowledge, self.engine.threads);
         diagnosis.notices.splice(0..0, self.options.bus.notices());
         diagnosis.is_partial = self.options.bus.is_partial();
         diagnosis

@@ -10,6 +10,7 @@ use crate::judge::scheduler::{self, SchedulersWord};
 use crate::judge::{ending, facts};
 use crate::limits::{self, Limit};
 use crate::model::{Diagnosis, Ending, Failure, Fate, Incident};
+use crate::threads;
 use crate::thresholds::STEPS_PAST_LOGGED_ERROR;
 
 impl Hearing<'_> {
@@ -33,12 +34,13 @@ impl Hearing<'_> {
             .episodes
             .get(&self.last_run)
             .map(|episode| episode.leads.clone());
-        let (mut incidents, mut handled) = (Vec::new(), Vec::new());
-        for (run, episode) in std::mem::take(&mut self.episodes) {
-            if episode.gravity == Gravity::Minor {
-                self.excuse(episode);
-                continue;
-            }
+        let episodes = std::mem::take(&mut self.episodes).into_iter();
+        let (minor, grave): (Vec<_>, _) =
+            episodes.partition(|(_, episode)| episode.gravity == Gravity::Minor);
+        minor
+            .into_iter()
+            .for_each(|(_, episode)| self.excuse(episode));
+        let built = threads::map(self.threads, grave, |(run, episode)| {
             let is_last = run == self.last_run;
             let bystanders = self.witnesses.iter().filter(|witness| {
                 is_last
@@ -59,7 +61,10 @@ impl Hearing<'_> {
                     .collect(),
                 knowledge: self.knowledge,
             };
-            let (incident, survived) = incident::build(episode, &setting);
+            incident::build(episode, &setting)
+        });
+        let (mut incidents, mut handled) = (Vec::new(), Vec::new());
+        for (incident, survived) in built {
             incidents.extend(incident);
             handled.extend(survived);
         }

@@ -33,6 +33,7 @@ struct Witness<'a> {
 
 struct Hearing<'a> {
     knowledge: &'a Knowledge,
+    threads: usize,
     scheduler: Option<SchedulersWord<'a>>,
     /// In the order of their names.
     witnesses: Vec<Witness<'a>>,
@@ -44,7 +45,7 @@ struct Hearing<'a> {
     reached: Reached,
 }
 
-pub fn judge(digest: &Digest, knowledge: &Knowledge) -> Diagnosis {
+pub fn judge(digest: &Digest, knowledge: &Knowledge, threads: usize) -> Diagnosis {
     let mut testimonies: Vec<_> = digest.testimonies().collect();
     testimonies.sort_by_key(|(_, testimony)| &testimony.label.name);
     let logs = testimonies.into_iter().map(|(number, testimony)| {
@@ -66,6 +67,7 @@ pub fn judge(digest: &Digest, knowledge: &Knowledge) -> Diagnosis {
         .map(|(_, testimony, runs)| runs.last_run().max(testimony.label.attempt.unwrap_or(0)));
     let mut hearing = Hearing {
         knowledge,
+        threads,
         witnesses: Vec::new(),
         episodes: BTreeMap::new(),
         scheduler,
@@ -88,7 +90,7 @@ pub fn judge(digest: &Digest, knowledge: &Knowledge) -> Diagnosis {
     hearing.hear_scheduler();
     let mut diagnosis = hearing.conclude();
     hang::weigh_dumps(&mut diagnosis, digest, knowledge);
-    diagnosis.timelines = super::timeline::tell(digest, &diagnosis);
+    diagnosis.timelines = super::timeline::tell(digest, &diagnosis, threads);
     diagnosis
 }
 

@@ -30,6 +30,7 @@ fn judged(digests: impl Iterator<Item = Digest>) -> Diagnosis {
     judge(
         &digests.fold(Digest::default(), Digest::merge),
         &engine().knowledge,
+        1,
     )
 }
 

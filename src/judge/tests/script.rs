@@ -190,6 +190,7 @@ pub fn verdict(logs: &[&[Seen]]) -> Diagnosis {
     judge(
         &digests.fold(Digest::default(), Digest::merge),
         &engine().knowledge,
+        1,
     )
 }
 
@@ -197,5 +198,5 @@ pub fn verdict(logs: &[&[Seen]]) -> Diagnosis {
 pub fn live_verdict(table: &[Seen], pulse: Pulse) -> Diagnosis {
     let mut watched = testimony(0, table);
     watched.pulse = Some(pulse);
-    judge(&Digest::of(0, watched), &engine().knowledge)
+    judge(&Digest::of(0, watched), &engine().knowledge, 1)
 }

@@ -28,11 +28,11 @@ struct Story<'a> {
     run: usize,
     incident: Option<&'a Incident>,
     /// In each log that has one, the last failure of the runs before.
-    floors: &'a BTreeMap<u32, Place>,
+    floors: BTreeMap<u32, Place>,
 }
 
 /// One for each incident, and one for the last run if that has none.
-pub fn tell(digest: &Digest, diagnosis: &Diagnosis) -> Vec<Timeline> {
+pub fn tell(digest: &Digest, diagnosis: &Diagnosis, threads: usize) -> Vec<Timeline> {
     let logs = digest.testimonies().collect();
     let last_run = diagnosis.runs.saturating_sub(1);
     let failed = diagnosis
@@ -44,22 +44,22 @@ pub fn tell(digest: &Digest, diagnosis: &Diagnosis) -> Vec<Timeline> {
         .last()
         .is_none_or(|last| last.run < last_run);
     let mut floors = BTreeMap::<u32, Place>::new();
-    let mut timelines = Vec::new();
+    let mut stories = Vec::new();
     for (run, incident) in failed.chain(has_present.then_some((last_run, None))) {
         let story = Story {
             logs: &logs,
             diagnosis,
             run,
             incident,
-            floors: &floors,
+            floors: floors.clone(),
         };
-        timelines.push(story.timeline());
+        stories.push(story);
         for failure in incident.into_iter().flat_map(Incident::failures) {
             let floor = floors.entry(failure.at.log).or_insert(failure.at);
             *floor = failure.at.max(*floor);
         }
     }
-    timelines
+    crate::threads::map(threads, stories, |story| story.timeline())
 }
 
 fn moment(kind: MomentKind, at: Place, time: Option<Time>, text: &str) -> Moment {

@@ -20,7 +20,7 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     }
     let mut plain = Vec::new();
     strip_escapes(bytes, &mut plain);
-    plain.retain(|&byte| byte != BACKSPACE);
+    drop_backspaces(&mut plain);
     to_text(&plain).into_owned().into()
 }
 
@@ -35,6 +35,10 @@ pub fn strip_other_hidden_bytes(plain: &mut Vec<u8>) {
         }
         from = at + 1;
     }
+    drop_backspaces(plain);
+}
+
+fn drop_backspaces(plain: &mut Vec<u8>) {
     if memchr::memchr(BACKSPACE, plain).is_some() {
         plain.retain(|&byte| byte != BACKSPACE);
     }

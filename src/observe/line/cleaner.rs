@@ -70,18 +70,17 @@ impl Cleaner {
         if !self.unfinished.is_empty() || piece.before.0.ends_with(b"\r") {
             return self.take_apart(raw, (writer, text), piece, emit);
         }
-        let recurring = self
-            .recurring
-            .as_mut()
-            .filter(|_| in_block && Recurring::may_recur(text));
+        let recurring = self.recurring.as_mut().filter(|_| in_block);
+        let recurring =
+            recurring.and_then(|recurring| Some((recurring, Recurring::candidate(text)?)));
         let mut id = recurring
             .as_ref()
-            .and_then(|recurring| recurring.recall(text));
+            .and_then(|(recurring, text)| recurring.recall(*text));
         if id.is_none() {
             if may_be_glued(text) || paste::looks_flattened(text) {
                 return self.take_apart(raw, (writer, text), piece, emit);
             }
-            id = recurring.map(|recurring| recurring.remember(text));
+            id = recurring.map(|(recurring, text)| recurring.remember(text));
         }
         let mut line = Line::new(text, raw, &writer, piece);
         line.id = id;

@@ -37,7 +37,7 @@ pub struct Figures {
 
 impl Spot {
     /// `part` is a slice of `line`.
-    pub(super) fn of(part: &str, line: &str) -> Self {
+    pub fn of(part: &str, line: &str) -> Self {
         let start = (part.as_ptr().addr() - line.as_ptr().addr()) as u32;
         Self {
             start,
@@ -53,7 +53,7 @@ impl Spot {
         }
     }
 
-    fn text(self, line: &str) -> &str {
+    pub fn text(self, line: &str) -> &str {
         line.get(self.start as usize..self.end as usize)
             .unwrap_or_default()
     }

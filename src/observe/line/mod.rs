@@ -20,7 +20,7 @@ pub use ansi::{HIDDEN_BYTES, decode, strip_escapes, strip_other_hidden_bytes};
 pub use cleaner::Cleaner;
 pub use clock::find_time;
 pub use familiar::{Familiar, Semblance, blurred};
-pub use figures::Figures;
+pub use figures::{Figures, Spot};
 pub use logger::Level;
 pub use measures::{Quantity, read_measures};
 pub use paste::{is_talk, spellings};

@@ -48,10 +48,12 @@ pub fn undo_markup(text: &str) -> Cow<'_, str> {
     if let Some(rest) = text.strip_prefix("```") {
         text = if rest.contains(' ') { rest } else { "" };
     }
-    let text = text.trim_end_matches("```");
+    while let Some(rest) = text.strip_suffix("```") {
+        text = rest;
+    }
     let is_escaped = memchr::memchr(b'&', text.as_bytes()).is_some()
         && contains_any(text, &["&lt;", "&quot;", "&#39;", "&gt;"]);
-    if !is_escaped && (text.is_ascii() || !text.contains(['“', '\u{a0}'])) {
+    if !is_escaped && (text.is_ascii() || !contains_any(text, &["“", "\u{a0}"])) {
         return text.into();
     }
     let straight = text.replace(['“', '”'], "\"").replace('\u{a0}', " ");

@@ -1,6 +1,9 @@
 //! Recognises the lines that every rank prints, so that each is cleaned and parsed once.
 
+use std::hash::BuildHasher;
+
 use foldhash::HashMap;
+use foldhash::quality::FixedState;
 
 const MOST_LINES: usize = 4096;
 const MOST_BYTES: usize = 400;
@@ -9,33 +12,34 @@ const MOST_BYTES: usize = 400;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct TextId(usize);
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct TextHash(u64);
+
 #[derive(Clone, Default)]
 pub struct Recurring {
-    ids: HashMap<Box<str>, TextId>,
+    ids: HashMap<TextHash, TextId>,
     issued: usize,
 }
 
 impl Recurring {
     /// Frames and their source are indented, and most lines that never recur are not.
     #[inline]
-    pub fn may_recur(text: &str) -> bool {
-        text.starts_with("  ") && text.len() <= MOST_BYTES
+    pub fn candidate(text: &str) -> Option<TextHash> {
+        let may_recur = text.starts_with("  ") && text.len() <= MOST_BYTES;
+        may_recur.then(|| TextHash(FixedState::default().hash_one(text.as_bytes())))
     }
 
     #[inline]
-    pub fn recall(&self, text: &str) -> Option<TextId> {
-        self.ids.get(text).copied()
+    pub fn recall(&self, text: TextHash) -> Option<TextId> {
+        self.ids.get(&text).copied()
     }
 
-    pub fn remember(&mut self, text: &str) -> TextId {
+    pub fn remember(&mut self, text: TextHash) -> TextId {
         if self.ids.len() == MOST_LINES {
             self.ids.clear();
         }
         self.issued += 1;
-        *self
-            .ids
-            .entry(text.into())
-            .or_insert(TextId(self.issued - 1))
+        *self.ids.entry(text).or_insert(TextId(self.issued - 1))
     }
 }
 
@@ -73,15 +77,20 @@ mod tests {
     #[test]
     fn a_forgotten_text_never_lends_its_reading_to_another() {
         let (mut recurring, mut readings) = (Recurring::default(), Readings::default());
-        let first = recurring.remember("first");
+        let first = recurring.remember(TextHash(u64::MAX));
         readings.insert(first, "read");
         assert_eq!(
-            recurring.recall("first").and_then(|id| readings.get(id)),
+            recurring
+                .recall(TextHash(u64::MAX))
+                .and_then(|id| readings.get(id)),
             Some(&"read")
         );
         for number in 0..2 * MOST_LINES {
-            assert_eq!(readings.get(recurring.remember(&number.to_string())), None);
+            assert_eq!(
+                readings.get(recurring.remember(TextHash(number as u64))),
+                None
+            );
         }
-        assert!(recurring.recall("first").is_none());
+        assert!(recurring.recall(TextHash(u64::MAX)).is_none());
     }
 }

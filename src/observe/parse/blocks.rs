@@ -65,6 +65,7 @@ impl Blocks {
         if remembers {
             blocks.acquaintances = Some(Acquaintances::default());
             blocks.context.facts = Some(Familiar::default());
+            blocks.context.checkpoints = Some(Familiar::default());
         }
         blocks
     }
@@ -79,6 +80,7 @@ impl Blocks {
     pub fn rest(&mut self) {
         self.acquaintances.iter_mut().for_each(Acquaintances::rest);
         self.context.facts.iter_mut().for_each(Familiar::rest);
+        self.context.checkpoints.iter_mut().for_each(Familiar::rest);
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::event::{Checkpoint, Event};
 use super::grammar::{Context, Grammar, Opened};
-use crate::observe::line::{Level, Line, read_progress};
+use crate::observe::line::{Level, Line, Semblance, Spot, read_progress};
 use crate::text::{contains_any, regex, shorten_middle};
 
 /// A checkpoint that names no step has that of one of this many lines before it.
@@ -38,43 +38,70 @@ pub fn grammar() -> Grammar {
     }
 }
 
+/// What holds for every line that differs from one about a checkpoint only in its digits.
+#[derive(Clone, Copy)]
+pub struct Wording {
+    name: Option<Spot>,
+    step: Option<Spot>,
+    names_an_epoch: bool,
+    is_done: bool,
+}
+
 fn open(line: &Line, context: &mut Context) -> Opened {
-    let checkpoint = read(line).map(|checkpoint| Event::Checkpoint(Box::new(checkpoint)));
-    context.events.extend(checkpoint);
+    let semblance = Semblance::of(line.body.as_bytes(), None);
+    let wording = match context.checkpoints.as_mut().zip(semblance) {
+        Some((known, semblance)) => *known.recall_or(semblance, || wording(line.body)),
+        None => wording(line.body),
+    };
+    let checkpoint = wording.and_then(|wording| read(line, wording));
+    context
+        .events
+        .extend(checkpoint.map(|it| Event::Checkpoint(Box::new(it))));
     Opened::No
 }
 
-fn read<'a>(line: &Line<'a>) -> Option<Checkpoint> {
-    let bare = |word: &'a str| {
-        word.trim_start_matches(AROUND)
-            .trim_end_matches(|c| AROUND.contains(&c) || c == '.')
-    };
-    let name = line
-        .body
-        .split_whitespace()
-        .map(bare)
-        .find(|word| is_path(word));
-    let text = line.body.to_lowercase();
-    // A folder's name may hold any word, but its file's ending counts.
-    let ending = name
-        .and_then(|name| name.rfind('.').map(|dot| &name[dot..]))
-        .unwrap_or_default();
-    let sentence = name.map_or(text.clone(), |name| {
-        text.replace(&name.to_lowercase(), ending)
-    });
-    let is_denied = line.level > Some(Level::Info) || contains_any(&sentence, &TABLE.denials);
-    if is_denied || !contains_any(&text, &TABLE.subjects) {
+fn read(line: &Line, wording: Wording) -> Option<Checkpoint> {
+    if line.level > Some(Level::Info) {
         return None;
     }
-    let named_step = regex!(r"(?:step|iter|iteration|checkpoint|ckpt|state|model)[ _=:-]*(?<step>\d+)(?:[^\w.]|[._]\D|\.?$)")
-        .find(&text)
-        .and_then(|found| found.number::<u64>("step"));
+    let named_step = wording
+        .step
+        .and_then(|step| step.text(line.body).parse().ok());
+    let name = wording.name.map(|name| name.text(line.body));
     Some(Checkpoint {
         at: line.at,
         time: line.time,
         name: name.map(|name| shorten_middle(name, NAME_CHARS).into_owned()),
         step: named_step.or_else(|| step_before(line)),
-        names_its_step: named_step.is_some() && !text.contains("epoch"),
+        names_its_step: named_step.is_some() && !wording.names_an_epoch,
+        is_done: wording.is_done,
+    })
+}
+
+fn wording<'a>(body: &'a str) -> Option<Wording> {
+    let bare = |word: &'a str| {
+        word.trim_start_matches(AROUND)
+            .trim_end_matches(|c| AROUND.contains(&c) || c == '.')
+    };
+    let name = body.split_whitespace().map(bare).find(|word| is_path(word));
+    let text = body.to_ascii_lowercase();
+    // A folder's name may hold any word, but its file's ending counts.
+    let ending = name
+        .and_then(|name| name.rfind('.').map(|dot| &name[dot..]))
+        .unwrap_or_default();
+    let sentence = name.map_or(text.clone(), |name| {
+        text.replace(&name.to_ascii_lowercase(), ending)
+    });
+    if contains_any(&sentence, &TABLE.denials) || !contains_any(&text, &TABLE.subjects) {
+        return None;
+    }
+    let named_step = regex!(r"(?:step|iter|iteration|checkpoint|ckpt|state|model)[ _=:-]*(?<step>\d+)(?:[^\w.]|[._]\D|\.?$)")
+        .find(&text)
+        .and_then(|found| found.get("step"));
+    Some(Wording {
+        name: name.map(|name| Spot::of(name, body)),
+        step: named_step.map(|step| Spot::of(step, &text)),
+        names_an_epoch: text.contains("epoch"),
         is_done: contains_any(&sentence, &TABLE.done),
     })
 }
@@ -127,7 +154,8 @@ mod tests {
             ("Loading model saved at out/a.pt", ""),
         ] {
             assert!(contains_any(text, &TABLE.triggers), "{text}");
-            let found = Before(format!("{text}\n").as_bytes()).find(Place::default(), read);
+            let found = Before(format!("{text}\n").as_bytes())
+                .find(Place::default(), |line| read(line, wording(line.body)?));
             let spelt = found.map(|found| {
                 let step = found.step.map_or("-".into(), |step| step.to_string());
                 let state = if found.is_done { "done" } else { "begun" };

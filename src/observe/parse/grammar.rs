@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::checkpoint::Wording;
 use super::event::{Event, Link, Sighting};
 use crate::limits::{self, Limit, Reached};
 use crate::model::{Fact, Frame, Stack};
@@ -92,6 +93,8 @@ pub struct Context {
     pub reached: Reached,
     /// The facts that recent lines gave. `None` where no short cut is taken.
     pub facts: Option<Familiar<Vec<Fact>>>,
+    /// The same for lines that may tell of a checkpoint.
+    pub checkpoints: Option<Familiar<Option<Wording>>>,
     pub python_lines: Readings<KnownLine>,
     texts: HashSet<Arc<str>>,
     text_bytes: usize,

@@ -95,7 +95,7 @@ proptest! {
             }
         }
         for scanned in read_answer(&packed(&line), &question) {
-            let diagnosis = judge(&Digest::of(0, scanned.testimony), &engine().knowledge);
+            let diagnosis = judge(&Digest::of(0, scanned.testimony), &engine().knowledge, 1);
             for format in [Format::Text, Format::Markdown, Format::Json] {
                 let report = render(&diagnosis, format, false, false);
                 prop_assert!(!report.contains(|c| c != '\n' && is_unsafe(c)));

@@ -35,6 +35,8 @@ fn open(line: &Line, context: &mut Context) -> Opened {
 struct Summary {
     events: Vec<Event>,
     in_root_cause: bool,
+    /// The last field was one that ends an entry.
+    is_between_entries: bool,
     time: Option<Time>,
     host: Option<Arc<str>>,
     rank: Option<u32>,
@@ -97,6 +99,7 @@ impl Summary {
             "error_file" | "msg" => {}
             _ => return Uptake::Passed,
         }
+        self.is_between_entries = matches!(key, "traceback" | "msg");
         Uptake::Taken
     }
 }
@@ -121,6 +124,7 @@ impl Block for Summary {
         self.end_entry(context);
         if text.starts_with("Root Cause") || text.ends_with("Failures:") {
             self.in_root_cause = text.starts_with("Root Cause");
+            self.is_between_entries = false;
             return Uptake::Taken;
         }
         let is_entry = text.starts_with('[') && text.ends_with("]:") && text.len() < 10;
@@ -128,6 +132,11 @@ impl Block for Summary {
         if is_entry && self.events.len() > 4096 {
             return Uptake::Last;
         }
+        // Left open, it would live on the rules that the next run prints.
+        if self.in_root_cause && self.is_between_entries && text.starts_with("====") {
+            return Uptake::Last;
+        }
+        self.is_between_entries &= !is_entry;
         if is_entry || starts_with_any(text, &["----", "====", "****", "<NO_OTHER"]) {
             return Uptake::Taken;
         }
