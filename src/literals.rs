@@ -11,8 +11,12 @@ use memchr::memmem::Finder;
 
 const WORD: usize = 4;
 const ANCHOR: usize = 2 * WORD - 1;
+/// An anchor without its last byte. Where a literal ends with the stem, any byte may be that one.
+const STEM: usize = ANCHOR - 1;
 /// Bytes whose words are looked up together, so that there is one branch for all of them.
 const GROUP: usize = 64;
+/// Groups whose false alarms are turned away together.
+const BATCH: usize = 128;
 
 /// More `SLOTS` give fewer false alarms, but take more of the processor's cache. It is a power of two.
 pub struct Literals<const SLOTS: usize = { 1 << 16 }> {
@@ -22,8 +26,8 @@ pub struct Literals<const SLOTS: usize = { 1 << 16 }> {
     /// For each hash of a word, one bit for each offset at which some anchor has such a word.
     table: Box<[u8; SLOTS]>,
     filter: Filter,
-    /// For each anchor, its literals and where it starts in them.
-    anchors: HashMap<u64, Vec<(usize, usize)>>,
+    /// For the stem of each anchor, its literals and where it starts in them.
+    stems: HashMap<u64, Vec<(usize, usize)>>,
 }
 
 /// The first `N` bytes, with zeros for any that are missing.
@@ -39,40 +43,49 @@ fn anchor_key(bytes: &[u8]) -> u64 {
     u64::from_le_bytes(padded(bytes)) << 8
 }
 
+fn stem_key(anchor_key: u64) -> u64 {
+    anchor_key << 8
+}
+
 impl<const SLOTS: usize> Literals<SLOTS> {
     /// Anchors avoid the words that `sample` is full of, since each of those costs a closer look.
     pub fn new(all: Vec<Vec<u8>>, sample: &[u8]) -> Self {
-        let mut counts = vec![0u8; if sample.is_empty() { 0 } else { SLOTS }];
+        let mut counts = vec![0u8; SLOTS];
         Self::hashes(sample).for_each(|hash| counts[hash] = counts[hash].saturating_add(1));
-        let (table, filter) = (Box::new([0; SLOTS]), Filter(Box::new([0; 1024])));
-        let anchors = HashMap::with_capacity_and_hasher(2 * all.len(), Default::default());
+        counts[Self::hash(b"    ")] = u8::MAX;
         let mut literals = Self {
             all: Vec::new(),
             short: Vec::new(),
-            table,
-            filter,
-            anchors,
+            table: Box::new([0; SLOTS]),
+            filter: Filter(Box::new([0; 1024])),
+            stems: HashMap::with_capacity_and_hasher(all.len(), Default::default()),
         };
         for (index, literal) in all.iter().enumerate() {
-            // A word that is in the table already costs nothing more.
-            let cost = |hash| {
-                3 * counts.get(hash).map_or(0, |&count| u32::from(count)) + literals.is_new(hash)
-            };
-            let anchors = literal.windows(ANCHOR).enumerate();
-            match anchors.min_by_key(|(_, anchor)| Self::hashes(anchor).map(cost).sum::<u32>()) {
-                Some((start, anchor)) => literals.add_anchor(anchor, index, start),
-                // One byte short, so any byte may follow.
-                None if literal.len() == ANCHOR - 1 => {
-                    (0..=u8::MAX).for_each(|next| {
-                        literals.add_anchor(&[literal, &[next][..]].concat(), index, 0)
-                    });
-                }
+            match literals.choose_anchor(literal, &counts) {
+                Some(start) => literals.add_anchor(literal, index, start),
                 None => literals
                     .short
                     .push((index, Finder::new(literal).into_owned())),
             }
         }
         Self { all, ..literals }
+    }
+
+    /// Where the anchor starts that will raise the fewest false alarms.
+    fn choose_anchor(&self, literal: &[u8], counts: &[u8]) -> Option<usize> {
+        const OPEN_END: u32 = 256;
+        // A word that is in the table already costs nothing more.
+        let cost = |hash: usize| 3 * u32::from(counts[hash]) + u32::from(self.table[hash] == 0);
+        let mut costs = Self::hashes(literal).map(cost).chain([OPEN_END]);
+        let mut recent = [0, costs.next()?, costs.next()?, costs.next()?];
+        let anchors = costs.map(|next| {
+            recent = [recent[1], recent[2], recent[3], next];
+            recent.iter().sum::<u32>()
+        });
+        anchors
+            .enumerate()
+            .min_by_key(|&(_, cost)| cost)
+            .map(|(start, _)| start)
     }
 
     fn hash(word: &[u8; WORD]) -> usize {
@@ -88,19 +101,18 @@ impl<const SLOTS: usize> Literals<SLOTS> {
             .map(Self::hash)
     }
 
-    fn is_new(&self, hash: usize) -> u32 {
-        u32::from(self.table[hash] == 0)
-    }
-
-    fn add_anchor(&mut self, anchor: &[u8], index: usize, start: usize) {
-        Self::hashes(anchor)
-            .enumerate()
-            .for_each(|(offset, hash)| self.table[hash] |= 1 << (WORD - 1 - offset));
-        self.filter.insert(anchor_key(anchor));
-        self.anchors
-            .entry(anchor_key(anchor))
-            .or_default()
-            .push((index, start));
+    fn add_anchor(&mut self, literal: &[u8], index: usize, start: usize) {
+        let mut anchor: [u8; ANCHOR] = padded(&literal[start..]);
+        let known = literal.get(start + STEM);
+        for last in known.map_or(0..=u8::MAX, |&last| last..=last) {
+            anchor[STEM] = last;
+            for (offset, hash) in Self::hashes(&anchor).enumerate() {
+                self.table[hash] |= 1 << (WORD - 1 - offset);
+            }
+            self.filter.insert(anchor_key(&anchor));
+        }
+        let stem = self.stems.entry(stem_key(anchor_key(&anchor)));
+        stem.or_default().push((index, start));
     }
 
     pub fn all(&self) -> &[Vec<u8>] {
@@ -117,17 +129,11 @@ impl<const SLOTS: usize> Literals<SLOTS> {
         let earlier = |first: Option<usize>, finder: &Finder| {
             finder.find(&bytes[..first.unwrap_or(bytes.len())])
         };
-        self.short
-            .iter()
-            .fold(self.find_anchored(bytes), |first, (_, finder)| {
-                earlier(first, finder).or(first)
-            })
-    }
-
-    /// The same, for a text that holds no short one.
-    pub fn find_anchored(&self, bytes: &[u8]) -> Option<usize> {
-        self.visit_anchored(bytes, |_, start| ControlFlow::Break(start))
-            .break_value()
+        let anchored = self.visit_anchored(bytes, |_, start| ControlFlow::Break(start));
+        let finders = self.short.iter();
+        finders.fold(anchored.break_value(), |first, (_, finder)| {
+            earlier(first, finder).or(first)
+        })
     }
 
     /// Reports the number of each literal that occurs, perhaps more than once.
@@ -142,6 +148,70 @@ impl<const SLOTS: usize> Literals<SLOTS> {
             .for_each(|&(index, _)| report(index));
     }
 
+    /// Reports where each anchored literal starts, in no order. On a long text it is much faster than
+    /// `find_all`, since a false alarm costs no branch.
+    pub fn each_anchored(&self, bytes: &[u8], mut report: impl FnMut(usize)) {
+        let mut visit = |_, start| {
+            report(start);
+            ControlFlow::Continue(())
+        };
+        let (groups, rest) = bytes.as_chunks::<GROUP>();
+        let (mut starts, mut alarms) = ([0; BATCH], [0; BATCH]);
+        let last = [padded(rest)];
+        let mut start = 0;
+        for batch in groups.chunks(BATCH).chain([&last[..]]) {
+            let mut count = 0;
+            for group in batch {
+                let candidates = self.candidates(group);
+                (starts[count % BATCH], alarms[count % BATCH]) = (start, candidates);
+                count += usize::from(candidates != 0);
+                start += GROUP;
+            }
+            while count > 0 {
+                for index in 0..std::mem::take(&mut count) {
+                    let (start, candidates) = (starts[index % BATCH], alarms[index % BATCH]);
+                    _ = self.visit_first(candidates, start, bytes, &mut visit);
+                    let others = candidates & (candidates - 1);
+                    (starts[count % BATCH], alarms[count % BATCH]) = (start, others);
+                    count += usize::from(others != 0);
+                }
+            }
+        }
+    }
+
+    /// The same for the short ones.
+    pub fn each_short(&self, bytes: &[u8], report: impl FnMut(usize)) {
+        let finders = self.short.iter();
+        finders
+            .flat_map(|(_, finder)| finder.find_iter(bytes))
+            .for_each(report);
+    }
+
+    /// Each word has four bits, for the anchors that may start 3, 2, 1 and 0 bytes before it.
+    #[inline(always)]
+    fn candidates(&self, group: &[u8; GROUP]) -> u64 {
+        let words = group.as_chunks().0.iter();
+        words.rfold(0, |bits, word| {
+            bits << WORD | u64::from(self.table[Self::hash(word)])
+        })
+    }
+
+    #[inline(always)]
+    fn visit_first(
+        &self,
+        candidates: u64,
+        group_start: usize,
+        bytes: &[u8],
+        visit: &mut impl FnMut(usize, usize) -> ControlFlow<usize>,
+    ) -> ControlFlow<usize> {
+        let at = (group_start + candidates.trailing_zeros() as usize).wrapping_sub(WORD - 1);
+        let key = bytes.get(at..).map(anchor_key);
+        match key.filter(|&key| self.filter.may_hold(key)) {
+            Some(key) => self.visit_anchor(key, bytes, at, visit),
+            None => ControlFlow::Continue(()),
+        }
+    }
+
     fn visit_anchored(
         &self,
         bytes: &[u8],
@@ -150,22 +220,10 @@ impl<const SLOTS: usize> Literals<SLOTS> {
         let (groups, rest) = bytes.as_chunks::<GROUP>();
         let last = padded(rest);
         for (index, group) in groups.iter().chain([&last]).enumerate() {
-            let words = group.as_chunks().0.iter();
-            let mut candidates = words.rfold(0u64, |bits, word| {
-                bits << WORD | u64::from(self.table[Self::hash(word)])
-            });
+            let mut candidates = self.candidates(group);
             while candidates != 0 {
-                // Each word has four bits, for the anchors that start 3, 2, 1 and 0 bytes before it.
-                let at =
-                    (index * GROUP + candidates.trailing_zeros() as usize).wrapping_sub(WORD - 1);
+                self.visit_first(candidates, index * GROUP, bytes, &mut visit)?;
                 candidates &= candidates - 1;
-                if let Some(key) = bytes
-                    .get(at..)
-                    .map(anchor_key)
-                    .filter(|&key| self.filter.may_hold(key))
-                {
-                    self.visit_anchor(key, bytes, at, &mut visit)?;
-                }
             }
         }
         ControlFlow::Continue(())
@@ -179,7 +237,7 @@ impl<const SLOTS: usize> Literals<SLOTS> {
         at: usize,
         visit: &mut impl FnMut(usize, usize) -> ControlFlow<usize>,
     ) -> ControlFlow<usize> {
-        for &(index, within) in self.anchors.get(&key).into_iter().flatten() {
+        for &(index, within) in self.stems.get(&stem_key(key)).into_iter().flatten() {
             if at >= within && bytes[at - within..].starts_with(&self.all[index]) {
                 visit(index, at - within)?;
             }

@@ -8,10 +8,26 @@ use crate::source::to_text;
 const ESC: u8 = 0x1b;
 const BEL: u8 = 0x07;
 const BACKSPACE: u8 = 0x08;
-/// Its second byte, after 0xc2.
-const NO_BREAK_SPACE: u8 = 0xa0;
+const NO_BREAK_SPACE: [u8; 2] = [0xc2, 0xa0];
 /// Without these, the parsers see a text's own bytes, markup apart.
-pub const HIDDEN_BYTES: [u8; 3] = [ESC, BACKSPACE, NO_BREAK_SPACE];
+pub const HIDDEN_BYTES: [u8; 3] = [ESC, BACKSPACE, NO_BREAK_SPACE[0]];
+
+/// Where text was taken out: after each cut, the position in what is left and in what there was.
+#[derive(Default)]
+pub struct Cuts(Vec<(usize, usize)>);
+
+impl Cuts {
+    /// Turns ascending positions in what is left into those that they had.
+    pub fn undo(&self, positions: &mut [usize]) {
+        let (mut cuts, mut last) = (self.0.iter().peekable(), (0, 0));
+        for position in positions {
+            while let Some(&cut) = cuts.next_if(|(left, _)| left <= position) {
+                last = cut;
+            }
+            *position = last.1 + (*position - last.0);
+        }
+    }
+}
 
 /// One line's text.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
@@ -20,54 +36,72 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     }
     let mut plain = Vec::new();
     strip_escapes(bytes, &mut plain);
-    drop_backspaces(&mut plain);
+    if memchr::memchr(BACKSPACE, &plain).is_some() {
+        plain.retain(|&byte| byte != BACKSPACE);
+    }
     to_text(&plain).into_owned().into()
 }
 
 /// After `strip_escapes`, this leaves the bytes that the parsers would see, markup apart.
-pub fn strip_other_hidden_bytes(plain: &mut Vec<u8>) {
-    let Some(mut from) = memchr::memchr2(BACKSPACE, NO_BREAK_SPACE, plain) else {
-        return;
-    };
-    while let Some(at) = memchr::memchr(NO_BREAK_SPACE, &plain[from..]).map(|index| from + index) {
-        if plain[..at].ends_with(&[0xc2]) {
-            plain[at - 1..=at].copy_from_slice(&[BACKSPACE, b' ']);
-        }
-        from = at + 1;
+pub fn strip_other_hidden_bytes(plain: &mut Vec<u8>) -> Cuts {
+    let mut from = 0;
+    while let Some(at) = simd::find(&plain[from..], &NO_BREAK_SPACE).map(|index| from + index) {
+        plain[at..at + 2].copy_from_slice(&[BACKSPACE, b' ']);
+        from = at + 2;
     }
-    drop_backspaces(plain);
-}
-
-fn drop_backspaces(plain: &mut Vec<u8>) {
-    if memchr::memchr(BACKSPACE, plain).is_some() {
+    let backspaces = memchr::memchr_iter(BACKSPACE, plain).enumerate();
+    let cuts = Cuts(
+        backspaces
+            .map(|(earlier, at)| (at - earlier, at + 1))
+            .collect(),
+    );
+    if !cuts.0.is_empty() {
         plain.retain(|&byte| byte != BACKSPACE);
     }
+    cuts
 }
 
 /// Fills `plain` with the text less its escape sequences. An unfinished one ends with its line, and every
 /// line end stays.
-pub fn strip_escapes(mut bytes: &[u8], plain: &mut Vec<u8>) {
+pub fn strip_escapes(bytes: &[u8], plain: &mut Vec<u8>) {
+    strip(bytes, plain, |_| {});
+}
+
+pub fn strip_escapes_noting(bytes: &[u8], plain: &mut Vec<u8>, cuts: &mut Cuts) {
+    cuts.0.clear();
+    strip(bytes, plain, |cut| cuts.0.push(cut));
+}
+
+#[inline]
+fn strip(whole: &[u8], plain: &mut Vec<u8>, mut note: impl FnMut((usize, usize))) {
+    let mut bytes = whole;
     const STRIDE: usize = 32;
     plain.resize(bytes.len(), 0);
-    let mut kept = 0;
+    let (mut kept, mut bare_strides) = (0, 0);
     while !bytes.is_empty() {
         // A copy of fixed length is two instructions. What it takes too much is written over.
         let (length, escape) = match (
             bytes.first_chunk::<STRIDE>(),
             plain[kept..].first_chunk_mut(),
         ) {
-            (Some(chunk), Some(room)) => {
+            (Some(chunk), Some(room)) if bare_strides < 8 => {
                 *room = *chunk;
                 (STRIDE, simd::position(chunk, |chunk| chunk.any_of(&[ESC])))
             }
             _ => {
-                plain[kept..][..bytes.len()].copy_from_slice(bytes);
-                (bytes.len(), memchr::memchr(ESC, bytes))
+                let escape = memchr::memchr(ESC, bytes);
+                let length = escape.unwrap_or(bytes.len());
+                plain[kept..][..length].copy_from_slice(&bytes[..length]);
+                (length, escape)
             }
         };
         kept += escape.unwrap_or(length);
+        bare_strides = escape.map_or(bare_strides + 1, |_| 0);
         let next = escape.map_or(length, |at| at + 1 + sequence_length(&bytes[at + 1..]));
         bytes = &bytes[next.min(bytes.len())..];
+        if escape.is_some() {
+            note((kept, whole.len() - bytes.len()));
+        }
     }
     plain.truncate(kept);
 }

@@ -25,8 +25,7 @@ impl Semblance {
         if text.len() > LONGEST {
             return None;
         }
-        let word = |at: usize| memchr::memrchr(b' ', &text[..at]).map_or(0, |space| space + 1);
-        let (blurred, exact) = text.split_at(trigger.map_or(text.len(), word));
+        let (blurred, exact) = text.split_at(trigger.map_or(text.len(), |at| word_start(text, at)));
         let mut hasher = FixedState::with_seed(blurred.len() as u64).build_hasher();
         simd::cover(blurred, |chunk| hasher.write_u128(chunk.blurred()));
         if !exact.is_empty() {
@@ -40,6 +39,11 @@ impl Semblance {
     pub fn and(self, circumstance: impl Hash) -> Self {
         Self(FixedState::with_seed(self.0).hash_one(circumstance))
     }
+}
+
+#[inline]
+pub fn word_start(text: &[u8], inside: usize) -> usize {
+    memchr::memrchr(b' ', &text[..inside]).map_or(0, |space| space + 1)
 }
 
 /// The text with every digit a `0`.

@@ -16,10 +16,12 @@ mod progress;
 mod recurring;
 mod writer;
 
-pub use ansi::{HIDDEN_BYTES, decode, strip_escapes, strip_other_hidden_bytes};
+pub use ansi::{
+    Cuts, HIDDEN_BYTES, decode, strip_escapes, strip_escapes_noting, strip_other_hidden_bytes,
+};
 pub use cleaner::Cleaner;
 pub use clock::find_time;
-pub use familiar::{Familiar, Semblance, blurred};
+pub use familiar::{Familiar, Semblance, blurred, word_start};
 pub use figures::{Figures, Spot};
 pub use logger::Level;
 pub use measures::{Quantity, read_measures};

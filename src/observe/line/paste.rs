@@ -22,6 +22,9 @@ pub fn spellings(text: &[u8]) -> Vec<Vec<u8>> {
             .iter()
             .find(|(_, plain)| plain.as_bytes() == [*byte])
     };
+    if !text.iter().any(|byte| entity(byte).is_some()) {
+        return vec![text.to_vec()];
+    }
     let mut all = vec![Vec::new()];
     for part in text.split_inclusive(|byte| entity(byte).is_some()) {
         let Some((last, run)) = part.split_last().filter(|_| all.len() < ENOUGH) else {

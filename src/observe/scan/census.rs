@@ -3,8 +3,8 @@
 
 use crate::observe::line::HIDDEN_BYTES;
 
-/// A short trigger is known by two of its bytes, this far apart.
-const GAP: usize = 2;
+/// A short trigger is known by this many of its bytes.
+const KNOWN: usize = 3;
 
 /// What is wanted of an ASCII byte, by its low four bits. One shuffle looks up a whole vector.
 type Table = [u8; 16];
@@ -12,8 +12,26 @@ type Table = [u8; 16];
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub struct Census {
     hidden: Table,
-    firsts: Table,
-    seconds: Table,
+    /// The first of those bytes, and then each later one by the first's low bits.
+    short: [Table; KNOWN],
+}
+
+/// What a text holds, or for a short trigger, may hold.
+#[derive(Debug, PartialEq)]
+pub struct Count {
+    pub lines: u64,
+    pub has_hidden_byte: bool,
+    pub has_short_trigger: bool,
+}
+
+/// Every processor that has it has the other two, but a virtual machine may hide them.
+pub fn has_avx2() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("popcnt");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 impl Census {
@@ -21,41 +39,31 @@ impl Census {
     pub fn new<'a>(short_triggers: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
         // No byte equals its own entry in this.
         let blank: Table = std::array::from_fn(|low| low as u8 ^ 1);
-        let (mut census, slot) = (
-            Self {
-                hidden: blank,
-                firsts: blank,
-                seconds: blank,
-            },
-            |byte| usize::from(byte % 16),
-        );
+        let slot = |byte| usize::from(byte % 16);
+        let (mut hidden, mut short) = (blank, [blank; KNOWN]);
         HIDDEN_BYTES
             .into_iter()
-            .for_each(|byte| census.hidden[slot(byte)] = byte);
+            .for_each(|byte| hidden[slot(byte)] = byte);
         for trigger in short_triggers {
-            let is_free =
-                |byte: u8| byte.is_ascii() && census.firsts[slot(byte)] == blank[slot(byte)];
-            let pair = trigger.windows(GAP + 1).find(|pair| is_free(pair[0]))?;
-            (census.firsts[slot(pair[0])], census.seconds[slot(pair[0])]) = (pair[0], pair[GAP]);
+            let is_free = |byte: u8| byte.is_ascii() && short[0][slot(byte)] == blank[slot(byte)];
+            let known = trigger.windows(KNOWN).find(|known| is_free(known[0]))?;
+            for (table, &byte) in short.iter_mut().zip(known) {
+                table[slot(known[0])] = byte;
+            }
         }
-        avx2::is_available().then_some(census)
+        has_avx2().then_some(Self { hidden, short })
     }
 
-    /// The number of line ends, unless the text may have a hidden byte or a short trigger.
-    pub fn lines_if_ordinary(&self, bytes: &[u8]) -> Option<u64> {
+    pub fn count(&self, bytes: &[u8]) -> Count {
         // SAFETY: a census is made only where AVX2 is available.
-        unsafe { avx2::lines_if_ordinary(self, bytes) }
+        unsafe { avx2::count(self, bytes) }
     }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
 mod avx2 {
-    pub fn is_available() -> bool {
-        false
-    }
-
-    pub unsafe fn lines_if_ordinary(_: &super::Census, _: &[u8]) -> Option<u64> {
-        None
+    pub unsafe fn count(_: &super::Census, _: &[u8]) -> super::Count {
+        unreachable!("no census is made here")
     }
 }
 
@@ -63,53 +71,49 @@ mod avx2 {
 mod avx2 {
     use std::arch::x86_64::*;
 
-    use super::{Census, GAP, Table};
+    use super::{Census, Count, KNOWN, Table};
     use crate::observe::line::HIDDEN_BYTES;
 
     const LANES: usize = 32;
 
-    pub fn is_available() -> bool {
-        is_x86_feature_detected!("avx2")
-    }
-
     #[target_feature(enable = "avx2")]
-    pub fn lines_if_ordinary(census: &Census, bytes: &[u8]) -> Option<u64> {
+    pub fn count(census: &Census, bytes: &[u8]) -> Count {
         let table = |table: Table| vector(&[table; 2].as_flattened().as_chunks().0[0]);
-        let (hidden, firsts, seconds) = (
-            table(census.hidden),
-            table(census.firsts),
-            table(census.seconds),
-        );
+        let (hidden, [firsts, seconds, thirds]) = (table(census.hidden), census.short.map(table));
         // A shuffle can't look up the one hidden byte that isn't ASCII.
         const { assert!(HIDDEN_BYTES[0].is_ascii() && HIDDEN_BYTES[1].is_ascii()) };
         let (high, line_end) = (vector(&[HIDDEN_BYTES[2]; LANES]), vector(&[b'\n'; LANES]));
-        let (mut lines, mut odd) = (0, _mm256_setzero_si256());
-        let mut take = |chunks: &[[u8; LANES]], later_chunks: &[[u8; LANES]]| {
+        let (mut lines, [mut shorts, mut hiddens]) = (0, [_mm256_setzero_si256(); 2]);
+        let mut take = |bytes: &[u8]| {
             let mut counts = _mm256_setzero_si256();
-            for (chunk, later) in chunks.iter().zip(later_chunks) {
-                let (chunk, later) = (vector(chunk), vector(later));
+            let [chunks, nexts, lasts] = [0, 1, 2].map(|start| bytes[start..].as_chunks().0);
+            for ((chunk, next), last) in chunks.iter().zip(nexts).zip(lasts) {
+                let chunk = vector(chunk);
                 let has =
                     |table, wanted| _mm256_cmpeq_epi8(_mm256_shuffle_epi8(table, chunk), wanted);
-                let is_pair = _mm256_and_si256(has(firsts, chunk), has(seconds, later));
+                let goes_on =
+                    _mm256_and_si256(has(seconds, vector(next)), has(thirds, vector(last)));
                 let is_hidden = _mm256_or_si256(has(hidden, chunk), _mm256_cmpeq_epi8(chunk, high));
-                odd = _mm256_or_si256(odd, _mm256_or_si256(is_pair, is_hidden));
+                shorts = _mm256_or_si256(shorts, _mm256_and_si256(has(firsts, chunk), goes_on));
+                hiddens = _mm256_or_si256(hiddens, is_hidden);
                 counts = _mm256_sub_epi8(counts, _mm256_cmpeq_epi8(chunk, line_end));
             }
             lines += lanes(counts).into_iter().map(u64::from).sum::<u64>();
         };
-        let later_chunks = bytes.get(GAP..).unwrap_or_default().as_chunks().0;
-        let (whole, rest) = bytes.split_at(later_chunks.len() * LANES);
         // A lane counts to 255 at most.
-        whole
-            .as_chunks()
-            .0
-            .chunks(255)
-            .zip(later_chunks.chunks(255))
-            .for_each(|(chunks, later)| take(chunks, later));
-        let mut padded = [b' '; 2 * LANES + GAP];
-        padded[..rest.len()].copy_from_slice(rest);
-        take(padded.as_chunks().0, padded[GAP..].as_chunks().0);
-        (lanes(odd) == [0; LANES]).then_some(lines)
+        const ROUND: usize = 255 * LANES;
+        let whole = bytes.len().saturating_sub(KNOWN - 1) / LANES * LANES;
+        for start in (0..whole).step_by(ROUND) {
+            take(&bytes[start..whole.min(start + ROUND) + KNOWN - 1]);
+        }
+        let mut padded = [b' '; 2 * LANES + KNOWN - 1];
+        padded[..bytes.len() - whole].copy_from_slice(&bytes[whole..]);
+        take(&padded);
+        Count {
+            lines,
+            has_hidden_byte: lanes(hiddens) != [0; LANES],
+            has_short_trigger: lanes(shorts) != [0; LANES],
+        }
     }
 
     fn vector(bytes: &[u8; LANES]) -> __m256i {
@@ -128,19 +132,29 @@ mod tests {
     #[test]
     fn lines_hidden_bytes_and_triggers_count_at_every_offset() {
         let Some(census) = Census::new([b"abc".as_slice(), b"axyz"].into_iter()) else {
-            return assert!(!avx2::is_available());
+            return assert!(!has_avx2());
         };
-        let odd = ["abc", "axyz", "\x1b", "\x08", "\u{a0}"].map(|middle| (middle, false));
+        let kinds = [
+            ("abc", false, true),
+            ("axyz", false, true),
+            ("\x1b", true, false),
+            ("\x08", true, false),
+            ("\u{a0}", true, false),
+            ("ab-c a-c qbc ██ à \0\x01\x01\0", false, false),
+        ];
         for (before, after) in (0..70)
             .chain([20_000])
             .flat_map(|before| (0..40).map(move |after| (before, after)))
         {
-            for (middle, is_ordinary) in odd.into_iter().chain([("ab-c qbc ██ \0\x01\x01\0", true)])
-            {
+            for (middle, has_hidden_byte, has_short_trigger) in kinds {
                 let text = "\n".repeat(before) + middle + &"\n".repeat(after);
                 assert_eq!(
-                    census.lines_if_ordinary(text.as_bytes()),
-                    is_ordinary.then_some((before + after) as u64)
+                    census.count(text.as_bytes()),
+                    Count {
+                        lines: (before + after) as u64,
+                        has_hidden_byte,
+                        has_short_trigger
+                    }
                 );
             }
         }
@@ -156,9 +170,6 @@ mod tests {
             triggers.short().collect::<Vec<_>>(),
             [b"[0x".as_slice(), b"cu1", b"OS: "]
         );
-        assert_eq!(
-            Census::new(triggers.short()).is_some(),
-            avx2::is_available()
-        );
+        assert_eq!(Census::new(triggers.short()).is_some(), has_avx2());
     }
 }

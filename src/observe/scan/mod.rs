@@ -1,5 +1,6 @@
 //! Finds the parts of a log that are worth parsing.
 
+mod blur;
 mod census;
 mod listener;
 mod parallel;
@@ -8,6 +9,7 @@ mod reader;
 mod rehearsal;
 mod scanner;
 mod shortcuts;
+mod sieve;
 mod survey;
 #[cfg(test)]
 mod tests;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::listener::Audience;
+use super::prefilter::Prefilter;
 use super::reader::Reader;
 use super::rehearsal::{Script, Understudy};
 use super::scanner::Scanner;
@@ -24,10 +25,17 @@ const SAMPLE: u64 = 8 << 10;
 
 /// What the threads of one scan share.
 struct Crew<'a, L> {
-    surveyor: Surveyor<'a>,
+    text: &'a Text,
     turns: Turns,
     reader: Mutex<Reader<'a, L>>,
     outlook: Mutex<Outlook>,
+}
+
+/// What one thread keeps from span to span.
+struct Kit<'a> {
+    surveyor: Surveyor<'a>,
+    understudy: Understudy,
+    buffer: Vec<u8>,
 }
 
 /// What the next spans are likely to need, by the last one that was read.
@@ -63,13 +71,8 @@ pub(super) fn scan_by_spans(
     let mut reader = Reader::new(text, scanner, end);
     match &prefilter {
         Some(prefilter) => {
-            let surveyor = Surveyor {
-                text,
-                prefilter,
-                weighs_any_digit: reader.scanner.weighs_any_digit(),
-            };
             let turns = Turns::new(start..end, reader.scanner.position().line, span);
-            reader = Crew::read(surveyor, turns, reader, threads)?;
+            reader = Crew::read(text, prefilter, turns, reader, threads)?;
         }
         None => reader.read_all()?,
     }
@@ -90,24 +93,27 @@ fn sample(text: &Text, range: Range<u64>) -> io::Result<Vec<u8>> {
 
 impl<'a, L: Audience> Crew<'a, L> {
     fn read(
-        surveyor: Surveyor<'a>,
+        text: &'a Text,
+        prefilter: &Prefilter,
         turns: Turns,
         mut reader: Reader<'a, L>,
         threads: usize,
     ) -> io::Result<Reader<'a, L>> {
         reader.read_piece(reader.scanner.end(), reader.scanner.position().line)?;
-        let own = Understudy::of(reader.scanner);
-        let others: Vec<_> = (1..threads)
-            .map(|_| Understudy::of(reader.scanner))
-            .collect();
+        let kit = || Kit {
+            surveyor: Surveyor::new(text, prefilter, reader.scanner.weighs_any_digit()),
+            understudy: Understudy::of(reader.scanner),
+            buffer: Vec::new(),
+        };
+        let (own, others): (_, Vec<_>) = (kit(), (1..threads).map(|_| kit()).collect());
         let crew = Self {
-            surveyor,
+            text,
             turns,
             reader: reader.into(),
             outlook: Mutex::default(),
         };
         std::thread::scope(|scope| {
-            let spawn = |understudy| scope.spawn(|| crew.work(understudy));
+            let spawn = |kit| scope.spawn(|| crew.work(kit));
             let others: Vec<_> = others.into_iter().map(spawn).collect();
             others.into_iter().fold(crew.work(own), |result, thread| {
                 let stopped = |_| Err(io::Error::other("a scanning thread stopped"));
@@ -122,32 +128,28 @@ impl<'a, L: Audience> Crew<'a, L> {
         Ok(reader)
     }
 
-    fn work(&self, mut understudy: Understudy) -> io::Result<()> {
-        let mut buffer = Vec::new();
+    fn work(&self, mut kit: Kit) -> io::Result<()> {
         while let Some(hand) = self.turns.deal() {
-            self.play(hand, &mut understudy, &mut buffer)?;
+            self.play(hand, &mut kit)?;
         }
         Ok(())
     }
 
     /// Does nothing if another thread has given up.
-    fn play(
-        &self,
-        hand: Hand,
-        understudy: &mut Understudy,
-        buffer: &mut Vec<u8>,
-    ) -> io::Result<()> {
-        let (text, span) = (self.surveyor.text, hand.span.clone());
+    fn play(&self, hand: Hand, kit: &mut Kit) -> io::Result<()> {
+        let (text, span) = (self.text, hand.span.clone());
         let is_searched = !lock(&self.outlook).skips_search;
-        let survey = self.surveyor.survey(span.clone(), is_searched, buffer)?;
+        let survey = kit
+            .surveyor
+            .survey(span.clone(), is_searched, &mut kit.buffer)?;
         let Some(line) = hand.count(survey.lines) else {
             return Ok(());
         };
         let script = lock(&self.outlook).script.clone();
         let rehearsal = match script {
-            Some(script) => {
-                understudy.rehearse(text, span.clone(), line, &script, || hand.must_wait())?
-            }
+            Some(script) => kit
+                .understudy
+                .rehearse(text, span.clone(), line, &script, || hand.must_wait())?,
             None => None,
         };
         if hand.wait().is_none() {

@@ -1,16 +1,18 @@
 //! Finds the lines that hold a trigger, and so could start something.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use super::census::Census;
+use super::census::{Census, Count};
 use super::{count_lines, first_break};
 use crate::literals::Literals;
-use crate::observe::line::{HIDDEN_BYTES, spellings, strip_escapes, strip_other_hidden_bytes};
+use crate::observe::line::{
+    Cuts, HIDDEN_BYTES, blurred, spellings, strip_escapes_noting, strip_other_hidden_bytes,
+};
 use crate::source::lock;
 
 /// A window is searched to its end, so they start small, for when hits are close together.
 const FIRST_WINDOW: usize = 256;
-const LARGEST_WINDOW: usize = 32 << 10;
+pub const LARGEST_WINDOW: usize = 16 << 10;
 /// Half the false alarms of the usual table, which is worth the cache here.
 const SLOTS: usize = 1 << 18;
 
@@ -50,12 +52,22 @@ impl SharedPrefilter {
 pub struct Prefilter {
     triggers: Literals<SLOTS>,
     census: Option<Census>,
+    for_blurred_text: OnceLock<Box<Self>>,
+}
+
+/// Room for a search, which the next one uses again.
+#[derive(Default)]
+pub struct Scratch {
+    plain: Vec<u8>,
+    cuts: Cuts,
+    hits: Vec<usize>,
+    was_coloured: bool,
 }
 
 /// How far a search went.
 #[derive(Debug, PartialEq)]
 pub struct Stretch {
-    /// A position in the first piece that holds a trigger.
+    /// Where the first trigger starts.
     pub hit: Option<usize>,
     /// The line ends before the hit, or in all.
     pub lines: u64,
@@ -64,62 +76,126 @@ pub struct Stretch {
 impl Prefilter {
     fn new(triggers: &[Vec<u8>], sample: &[u8]) -> Self {
         let spelt = triggers.iter().flat_map(|trigger| spellings(trigger));
-        let triggers = Literals::new(spelt.collect(), sample);
+        Self::of(Literals::new(spelt.collect(), sample))
+    }
+
+    fn of(triggers: Literals<SLOTS>) -> Self {
         Self {
             census: Census::new(triggers.short()),
             triggers,
+            for_blurred_text: OnceLock::new(),
         }
+    }
+
+    /// One that finds, in a text whose digits are all `0`, what this one could find with any digits.
+    pub fn for_blurred_text(&self) -> &Self {
+        self.for_blurred_text.get_or_init(|| {
+            let texts = self.triggers.all().iter().map(|text| blurred(text));
+            Box::new(Self::of(Literals::new(texts.collect(), &[])))
+        })
     }
 
     pub fn search(&self, bytes: &[u8]) -> Stretch {
         let (mut start, mut size, mut lines) = (0, FIRST_WINDOW, 0);
-        let (mut census, mut plain) = (self.census.as_ref(), Vec::new());
+        let mut scratch = Scratch::default();
         while start < bytes.len() {
-            let least = (start + size).min(bytes.len());
-            let window = &bytes
-                [start..first_break(&bytes[least..]).map_or(bytes.len(), |index| least + index)];
-            let counted = census.and_then(|census| census.lines_if_ordinary(window));
-            // What follows an odd window is likely to be odd too.
-            census = census.filter(|_| counted.is_some());
-            let (hit, counted) = match counted {
-                Some(lines) => (self.triggers.find_anchored(window), Some(lines)),
-                None => self.find(window, &mut plain),
-            };
-            if let Some(hit) = hit {
+            let window = window(&bytes[start..], size);
+            let counted = self.search_window(window, &mut scratch);
+            if let Some(&hit) = scratch.hits.first() {
                 return Stretch {
                     hit: Some(start + hit),
                     lines: lines + count_lines(&window[..hit]),
                 };
             }
-            lines += counted.unwrap_or_else(|| count_lines(window));
+            lines += counted;
             (start, size) = (start + window.len(), (4 * size).min(LARGEST_WINDOW));
         }
         Stretch { hit: None, lines }
     }
 
-    /// The hit, and the window's lines if they were counted on the way.
-    fn find(&self, window: &[u8], plain: &mut Vec<u8>) -> (Option<usize>, Option<u64>) {
-        if memchr::memchr3(HIDDEN_BYTES[0], HIDDEN_BYTES[1], HIDDEN_BYTES[2], window).is_none() {
-            return (self.triggers.find(window), None);
+    /// Shows `visit` every hit in order, with the line ends before it. Returns the line ends in all.
+    pub fn search_all(
+        &self,
+        bytes: &[u8],
+        scratch: &mut Scratch,
+        mut visit: impl FnMut(usize, u64),
+    ) -> u64 {
+        let (mut start, mut lines) = (0, 0);
+        while start < bytes.len() {
+            let window = window(&bytes[start..], LARGEST_WINDOW);
+            let counted = self.search_window(window, scratch);
+            let (mut from, mut before) = (0, lines);
+            for &hit in &scratch.hits {
+                (from, before) = (hit, before + count_lines(&window[from..hit]));
+                visit(start + hit, before);
+            }
+            (start, lines) = (start + window.len(), lines + counted);
         }
-        strip_escapes(window, plain);
-        let counted = self
-            .census
-            .as_ref()
-            .and_then(|census| census.lines_if_ordinary(plain));
-        let hit = if counted.is_some() {
-            self.triggers.find_anchored(plain)
-        } else {
-            strip_other_hidden_bytes(plain);
-            self.triggers.find(plain)
-        };
-        let breaks = |bytes| memchr::memchr3_iter(b'\n', b'\r', 0, bytes);
-        let piece_start = |hit: usize| {
-            let earlier = breaks(window).take(breaks(&plain[..hit]).count());
-            earlier.last().map_or(0, |index| index + 1)
-        };
-        (hit.map(piece_start), counted)
+        lines
     }
+
+    /// Leaves the hits in `scratch`, in order, and returns the number of line ends.
+    fn search_window(&self, window: &[u8], scratch: &mut Scratch) -> u64 {
+        let Scratch {
+            plain,
+            cuts,
+            hits,
+            was_coloured,
+        } = scratch;
+        hits.clear();
+        // The census would only be made again, of the text without its colour.
+        let is_coloured = *was_coloured && has_hidden_byte(window);
+        let count = (!is_coloured)
+            .then(|| self.count(window))
+            .filter(|count| !count.has_hidden_byte);
+        *was_coloured = count.is_none();
+        if let Some(count) = count {
+            self.find_all(window, count.has_short_trigger, hits);
+            return count.lines;
+        }
+        strip_escapes_noting(window, plain, cuts);
+        let count = self.count(plain);
+        let other_cuts = count
+            .has_hidden_byte
+            .then(|| strip_other_hidden_bytes(plain));
+        self.find_all(
+            plain,
+            count.has_short_trigger || count.has_hidden_byte,
+            hits,
+        );
+        other_cuts.iter().for_each(|cuts| cuts.undo(hits));
+        cuts.undo(hits);
+        count.lines
+    }
+
+    fn count(&self, text: &[u8]) -> Count {
+        let by_parts = || Count {
+            lines: count_lines(text),
+            has_hidden_byte: has_hidden_byte(text),
+            has_short_trigger: true,
+        };
+        self.census
+            .as_ref()
+            .map_or_else(by_parts, |census| census.count(text))
+    }
+
+    fn find_all(&self, text: &[u8], has_short_trigger: bool, hits: &mut Vec<usize>) {
+        self.triggers.each_anchored(text, |hit| hits.push(hit));
+        if has_short_trigger {
+            self.triggers.each_short(text, |hit| hits.push(hit));
+        }
+        hits.sort_unstable();
+    }
+}
+
+/// At least `size` bytes, up to a piece's end.
+pub fn window(bytes: &[u8], size: usize) -> &[u8] {
+    let least = size.min(bytes.len());
+    &bytes[..first_break(&bytes[least..]).map_or(bytes.len(), |index| least + index)]
+}
+
+fn has_hidden_byte(text: &[u8]) -> bool {
+    memchr::memchr3(HIDDEN_BYTES[0], HIDDEN_BYTES[1], HIDDEN_BYTES[2], text).is_some()
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 //!
 //! Invariant: the result depends only on the bytes, not on how they are cut or on the prefilter.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::listener::{Audience, Listener};
@@ -36,6 +37,8 @@ pub struct Scanner<L> {
     /// Bytes cut from the middle of the unfinished piece.
     dropped: u64,
     has_cut: bool,
+    /// Where the last line with a carriage return starts, and what it starts with.
+    known_head: Option<(Place, Semblance)>,
     crash_offsets: Vec<u64>,
 }
 
@@ -68,6 +71,7 @@ impl<L: Listener> Scanner<L> {
             },
             dropped: 0,
             has_cut: false,
+            known_head: None,
             crash_offsets: Vec::new(),
         }
     }
@@ -130,7 +134,7 @@ impl<L: Listener> Scanner<L> {
 
     /// Goes on from the start of a later piece, with the text that precedes it.
     pub fn jump(&mut self, offset: u64, line: u64, before: &[u8]) {
-        self.buffer = Arc::new(before.to_vec());
+        (self.buffer, self.known_head) = (Arc::new(before.to_vec()), None);
         (self.start, self.dropped, self.at) = (
             before.len(),
             0,
@@ -208,8 +212,9 @@ impl<L: Listener> Scanner<L> {
         let skipped = hit.map_or(unread.len(), piece_start);
         self.advance(skipped, lines);
         let Some(hit) = hit else { return 0 };
-        let (piece, before) = self.next_piece(complete);
-        let semblance = semblance(piece, before, Some(hit - skipped), self.weighs_any_digit);
+        let (piece, head) = (self.next_piece(complete), self.head());
+        let piece = &self.buffer[piece];
+        let semblance = semblance(piece, head, Some(hit - skipped), self.weighs_any_digit);
         match semblance.and_then(|piece| self.shortcuts.recall(piece)) {
             Some(_) => piece.len(),
             None => self.parse(complete, semblance),
@@ -219,15 +224,15 @@ impl<L: Listener> Scanner<L> {
     /// Reads the next piece for a listener that wants every line, and returns its length.
     #[inline]
     fn read_next(&mut self, prefilter: &Prefilter, complete: usize) -> usize {
-        let (piece, before) = self.next_piece(complete);
-        let length = piece.len();
-        let mut likeness = semblance(piece, before, None, false);
+        let (piece, head) = (self.next_piece(complete), self.head());
+        let (length, piece) = (piece.len(), &self.buffer[piece]);
+        let mut likeness = semblance(piece, head, None, false);
         let mut known = likeness.and_then(|it| self.shortcuts.recall(it));
         if likeness.is_some()
             && !known.is_some_and(|known| known.has_no_trigger)
             && let hit @ Some(_) = prefilter.search(piece).hit
         {
-            likeness = semblance(piece, before, hit, self.weighs_any_digit);
+            likeness = semblance(piece, head, hit, self.weighs_any_digit);
             known = likeness.and_then(|it| self.shortcuts.recall(it));
         }
         match known.map(|known| &known.line) {
@@ -249,11 +254,35 @@ impl<L: Listener> Scanner<L> {
     }
 
     #[inline]
-    fn next_piece(&self, complete: usize) -> (&[u8], Before<'_>) {
+    fn next_piece(&self, complete: usize) -> Range<usize> {
         let unread = &self.buffer[self.start..complete];
         let length = simd::position(unread, |chunk| chunk.any_of(b"\n\r\0"));
-        let before = Before(&self.buffer[self.start.saturating_sub(LOOKBEHIND)..self.start]);
-        (&unread[..length.unwrap_or(unread.len())], before)
+        self.start..self.start + length.unwrap_or(unread.len())
+    }
+
+    /// After a carriage return, the line's start has a say in who wrote the next piece.
+    #[inline]
+    fn head(&mut self) -> Option<Semblance> {
+        let before = &self.buffer[self.start.saturating_sub(LOOKBEHIND)..self.start];
+        if !before.ends_with(b"\r") {
+            return None;
+        }
+        // A bar is drawn many times on one line.
+        if let Some((start, head)) = self.known_head
+            && start.line == self.at.line
+            && self.at.offset - start.offset < before.len() as u64
+        {
+            return Some(head);
+        }
+        let head = Before(before).line_head()?;
+        let length = before.as_ptr_range().end.addr() - head.as_ptr().addr();
+        let start = Place {
+            offset: self.at.offset.saturating_sub(length as u64),
+            ..self.at
+        };
+        let head = Semblance::of(head, None)?;
+        self.known_head = Some((start, head));
+        Some(head)
     }
 
     #[inline]
@@ -317,6 +346,7 @@ impl<L: Listener> Scanner<L> {
             at: self.at,
             dropped: 0,
             has_cut: false,
+            known_head: None,
             crash_offsets: Vec::new(),
         }
     }
@@ -416,17 +446,13 @@ fn note_crash(event: &Event, offsets: &mut Vec<u64>) {
 #[inline]
 pub fn semblance(
     piece: &[u8],
-    before: Before,
+    head: Option<Semblance>,
     trigger: Option<usize>,
     weighs_any_digit: bool,
 ) -> Option<Semblance> {
     let exact_from = trigger.map(|at| if weighs_any_digit { 0 } else { at });
     let own = Semblance::of(piece, exact_from)?;
-    // After a carriage return, the line's start has a say in who wrote the piece.
-    match before.line_head() {
-        Some(head) => Some(own.and(Semblance::of(head, None)?)),
-        None => Some(own),
-    }
+    Some(head.map_or(own, |head| own.and(head)))
 }
 
 /// The length of the bar that a message is glued onto. It is the last reading before that message.
