@@ -9,6 +9,8 @@ use std::ops::ControlFlow;
 use foldhash::HashMap;
 use memchr::memmem::Finder;
 
+use crate::simd;
+
 const WORD: usize = 4;
 const ANCHOR: usize = 2 * WORD - 1;
 /// An anchor without its last byte. Where a literal ends with the stem, any byte may be that one.
@@ -136,16 +138,17 @@ impl<const SLOTS: usize> Literals<SLOTS> {
         })
     }
 
-    /// Reports the number of each literal that occurs, perhaps more than once.
-    pub fn find_all(&self, bytes: &[u8], mut report: impl FnMut(usize)) {
-        _ = self.visit_anchored(bytes, |index, _| {
-            report(index);
+    /// Reports the number and the start of each literal that occurs, perhaps more than once.
+    pub fn find_all(&self, bytes: &[u8], mut report: impl FnMut(usize, usize)) {
+        _ = self.visit_anchored(bytes, |index, start| {
+            report(index, start);
             ControlFlow::Continue(())
         });
-        self.short
-            .iter()
-            .filter(|(_, finder)| finder.find(bytes).is_some())
-            .for_each(|&(index, _)| report(index));
+        for (index, finder) in &self.short {
+            if let Some(start) = simd::find(bytes, finder.needle()) {
+                report(*index, start);
+            }
+        }
     }
 
     /// Reports where each anchored literal starts, in no order. On a long text it is much faster than
@@ -283,10 +286,17 @@ mod tests {
                     let text =
                         [&b"~".repeat(before), &trigger[..], &b"~".repeat(before % 5)].concat();
                     let (hit, mut is_reported) = (literals.find(&text), false);
-                    literals.find_all(&text, |found| is_reported |= found == index);
+                    literals.find_all(&text, |found, _| is_reported |= found == index);
                     let is_found =
                         hit.is_some_and(|hit| (before..before + trigger.len()).contains(&hit));
-                    assert!(is_found && is_reported, "{}", text.escape_ascii());
+                    let mut starts = Vec::new();
+                    literals.each_anchored(&text, |start| starts.push(start));
+                    literals.each_short(&text, |start| starts.push(start));
+                    assert!(
+                        is_found && is_reported && starts.contains(&before),
+                        "{}",
+                        text.escape_ascii()
+                    );
                 }
             }
         }

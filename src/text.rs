@@ -49,7 +49,16 @@ pub fn split_at_text<'a>(text: &'a str, separator: &str) -> Option<(&'a str, &'a
     locate!(text, separator).map(|index| (&text[..index], &text[index + separator.len()..]))
 }
 
-/// The same for an ASCII separator.
+/// The same for `str::rsplit_once`.
+pub fn split_at_last_text<'a>(text: &'a str, separator: &str) -> Option<(&'a str, &'a str)> {
+    let next = |&last: &usize| {
+        Some(last + 1 + simd::find(&text.as_bytes()[last + 1..], separator.as_bytes())?)
+    };
+    let index = std::iter::successors(locate!(text, separator), next).last()?;
+    Some((&text[..index], &text[index + separator.len()..]))
+}
+
+/// `str::split_once` for an ASCII separator.
 #[inline]
 pub fn split_at_byte(text: &str, separator: u8) -> Option<(&str, &str)> {
     let index = simd::position(text.as_bytes(), |chunk| chunk.any_of(&[separator]))?;

@@ -22,31 +22,46 @@ pub struct Collectives {
 
 impl Collectives {
     pub fn note(&mut self, collective: Collective) {
-        let ranks = ([collective.rank].into_iter().collect(), collective.at);
-        match collective.state {
+        let Collective {
+            rank,
+            group,
+            state,
+            at,
+        } = collective;
+        let ranks = match state {
             CollectiveState::TimedOut(operation) => {
-                record(&mut self.timeouts, (collective.group, operation), ranks);
+                entry(&mut self.timeouts, (group, operation), at)
             }
-            CollectiveState::Enqueued(sequence) => {
-                record(&mut self.enqueued, (collective.group, sequence), ranks);
-            }
+            CollectiveState::Enqueued(sequence) => entry(&mut self.enqueued, (group, sequence), at),
+        };
+        if let Some(ranks) = ranks {
+            ranks.insert(rank);
         }
     }
 
     pub fn merge(&mut self, other: Self) {
-        for (key, ranks) in other.timeouts {
-            record(&mut self.timeouts, key, ranks);
-        }
-        for (key, ranks) in other.enqueued {
-            record(&mut self.enqueued, key, ranks);
+        merge(&mut self.timeouts, other.timeouts);
+        merge(&mut self.enqueued, other.enqueued);
+    }
+}
+
+fn merge<K: Ord>(entries: &mut ByKey<K>, others: ByKey<K>) {
+    for (key, (theirs, at)) in others {
+        if let Some(ranks) = entry(entries, key, at) {
+            ranks.add(&theirs);
         }
     }
 }
 
-fn record<K: Ord>(entries: &mut ByKey<K>, key: (ProcessGroup, K), (ranks, at): (Ranks, Place)) {
-    match entries.binary_search_by(|(known, _)| known.cmp(&key)) {
-        Ok(index) => entries[index].1.0.add(&ranks),
-        Err(index) if entries.len() < MOST_ENTRIES => entries.insert(index, (key, (ranks, at))),
-        Err(_) => {}
-    }
+/// `None` if the key is new and there is no room.
+fn entry<K: Ord>(entries: &mut ByKey<K>, key: (ProcessGroup, K), at: Place) -> Option<&mut Ranks> {
+    let index = match entries.binary_search_by(|(known, _)| known.cmp(&key)) {
+        Ok(index) => index,
+        Err(_) if entries.len() >= MOST_ENTRIES => return None,
+        Err(index) => {
+            entries.insert(index, (key, (Ranks::default(), at)));
+            index
+        }
+    };
+    Some(&mut entries[index].1.0)
 }

@@ -21,7 +21,7 @@ use super::snapshots::Snapshots;
 use super::tally::Tally;
 use crate::limits::{self, Limit, Reached};
 use crate::model::{Fate, RankBasis, Role};
-use crate::observe::parse::{Chatter, Event, Gist, Prelude, Reading, Sighting};
+use crate::observe::parse::{Chatter, Event, Gist, Mention, Prelude, Reading, Sighting};
 use crate::observe::scan::{Audience, Listener};
 use crate::rules::Rules;
 use crate::threads;
@@ -91,7 +91,7 @@ impl Listener for Digester {
             Event::Checkpoint(checkpoint) => self.log.milestones.add_checkpoint(*checkpoint),
             Event::Fact(fact) => {
                 let since = self.log.bursts.last().map(|burst| burst.end);
-                self.facts.add(*fact, since, &mut self.log.reached);
+                self.facts.add(fact, since, &mut self.log.reached);
             }
             Event::Launch(at) => {
                 self.log.last_launch = Some(at);
@@ -153,7 +153,16 @@ impl Audience for Digester {
             quoted.read(error, &mut of_earlier);
         }
         for fact in of_earlier {
-            self.facts.add(fact, None, &mut log.reached);
+            let (at, host) = (fact.at, fact.host.clone());
+            self.facts.add(
+                Mention {
+                    fact: fact.into(),
+                    at,
+                    host,
+                },
+                None,
+                &mut log.reached,
+            );
         }
         log.facts = self.facts.into_vec();
         log.snapshots = self.snapshots.to_vec();

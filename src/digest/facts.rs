@@ -1,6 +1,7 @@
 //! A log's facts about its environment, each kept once, with the places where it came again.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::tally::Tally;
 use crate::limits::{self, Limit, Reached};
 use crate::model::{Fact, Place};
+use crate::observe::parse::Mention;
 use crate::observe::parse::facts::read_all;
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -32,15 +34,16 @@ impl FactSightings {
 
 impl Facts {
     /// `since` is where the last burst ended.
-    pub fn add(&mut self, fact: Fact, since: Option<Place>, reached: &mut Reached) {
-        let key = key(&fact);
+    pub fn add(&mut self, mention: Mention, since: Option<Place>, reached: &mut Reached) {
+        let Mention { fact, at, host } = mention;
+        let key = key(&fact, host.as_deref());
         if let Some(&position) = self.positions.get(&key) {
             let known = &mut self.all[position];
             if Some(known.latest()) <= since {
                 if known.again.len() == limits::INCIDENTS {
                     known.again.remove(0);
                 }
-                known.again.push(fact.at);
+                known.again.push(at);
             }
             return;
         }
@@ -50,7 +53,11 @@ impl Facts {
         }
         self.positions.insert(key, self.all.len());
         self.all.push(FactSightings {
-            fact,
+            fact: Fact {
+                at,
+                host,
+                ..Arc::unwrap_or_clone(fact)
+            },
             again: Vec::new(),
         });
     }
@@ -72,7 +79,10 @@ impl Facts {
         let (crowded, middle) = (crowded.to_owned(), places[places.len() / 2]);
         self.all
             .retain(|known| known.fact.key != crowded || known.latest() > middle);
-        let keys = self.all.iter().map(|known| key(&known.fact));
+        let keys = self
+            .all
+            .iter()
+            .map(|known| key(&known.fact, known.fact.host.as_deref()));
         self.positions = keys.zip(0..).collect();
     }
 
@@ -81,14 +91,8 @@ impl Facts {
     }
 }
 
-fn key(fact: &Fact) -> u64 {
-    let identity = (
-        &fact.key,
-        &fact.kind,
-        &fact.value,
-        &fact.host,
-        fact.basis as u8,
-    );
+fn key(fact: &Fact, host: Option<&str>) -> u64 {
+    let identity = (&fact.key, &fact.kind, &fact.value, host, fact.basis as u8);
     FixedState::default().hash_one(identity)
 }
 

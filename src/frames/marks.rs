@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 
 use super::symbol::short_name;
 use crate::model::{Frame, Stack, StackKind, base_name};
-use crate::text::{contains_any, split_at_text};
+use crate::text::{contains_any, split_at_last_text};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -93,14 +93,9 @@ fn path_of(frame: &Frame) -> String {
 
 /// The installed package that a path lies in.
 fn package(path: &str) -> Option<&str> {
-    let rest = after_last(path, "-packages/")?;
-    let rest = after_last(rest, ".egg/").unwrap_or(rest);
+    let rest = split_at_last_text(path, "-packages/")?.1;
+    let rest = split_at_last_text(rest, ".egg/").map_or(rest, |(_, rest)| rest);
     rest.split(['/', '.']).next()
-}
-
-fn after_last<'a>(text: &'a str, mark: &str) -> Option<&'a str> {
-    let after = |text: &&'a str| Some(split_at_text(text, mark)?.1);
-    std::iter::successors(after(&text), after).last()
 }
 
 fn is_library(path: &str) -> bool {

@@ -190,24 +190,26 @@ pub fn render(diagnosis: &Diagnosis) -> String {
     for_a_terminal(json)
 }
 
-pub fn for_a_terminal(json: String) -> String {
+pub fn for_a_terminal(mut json: String) -> String {
+    let first_odd = |text: &str| {
+        simd::position(text.as_bytes(), |chunk| {
+            chunk.high() | chunk.any_of(&[0x7f])
+        })
+    };
     // JSON escapes only the C0 controls, and the report is often printed on a terminal.
-    let mut safe = String::with_capacity(json.len() + 1);
-    let mut rest = json.as_str();
-    while let Some(odd) = simd::position(rest.as_bytes(), |chunk| {
-        chunk.high() | chunk.any_of(&[0x7f])
-    }) {
-        let (plain, tail) = rest.split_at(odd);
-        let mut chars = tail.chars();
-        safe += plain;
-        match chars.next() {
-            Some(c) if is_unsafe(c) => safe += &format!("\\u{:04x}", c as u32),
-            harmless => safe.extend(harmless),
+    let (mut safe, mut copied, mut from) = (String::new(), 0, 0);
+    while let Some(at) = first_odd(&json[from..]).map(|index| from + index)
+        && let Some(c) = json[at..].chars().next()
+    {
+        from = at + c.len_utf8();
+        if is_unsafe(c) {
+            safe += &json[copied..at];
+            safe += &format!("\\u{:04x}", c as u32);
+            copied = from;
         }
-        rest = chars.as_str();
     }
-    safe += rest;
-    safe + "\n"
+    json.replace_range(..copied, &safe);
+    json + "\n"
 }
 
 struct Writer<'a>(&'a Diagnosis);

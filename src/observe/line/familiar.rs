@@ -3,8 +3,8 @@
 
 use std::hash::{BuildHasher, Hash, Hasher};
 
-use foldhash::HashMap;
 use foldhash::quality::FixedState;
+use nohash_hasher::{IntMap, IsEnabled};
 
 use crate::simd;
 
@@ -17,6 +17,8 @@ const KEYS_AT_REST: usize = 1 << 7;
 /// Equal for texts that differ only in the values of digits where those mean nothing.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Semblance(u64);
+
+impl IsEnabled for Semblance {}
 
 impl Semblance {
     /// Digits count from the word at `trigger` on: they may be a version, a status or a signal.
@@ -54,11 +56,11 @@ pub fn blurred(text: &[u8]) -> Vec<u8> {
 
 /// What has been made of recent lines.
 #[derive(Clone)]
-pub struct Familiar<T>(HashMap<Semblance, T>);
+pub struct Familiar<T>(IntMap<Semblance, T>);
 
 impl<T> Default for Familiar<T> {
     fn default() -> Self {
-        Self(HashMap::default())
+        Self(IntMap::default())
     }
 }
 

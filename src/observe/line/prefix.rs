@@ -33,9 +33,12 @@ impl Labels {
     /// Any word that labels a traceback's frame is a host, whatever its shape.
     #[inline]
     pub fn learn(&mut self, text: &str) {
-        if !text.starts_with(|c: char| c.is_ascii_alphabetic()) {
-            return;
+        if text.starts_with(|c: char| c.is_ascii_alphabetic()) {
+            self.learn_name(text);
         }
+    }
+
+    fn learn_name(&mut self, text: &str) {
         let (name, rest) = leading_name(text);
         let labels_frame = rest.starts_with(":   File \"")
             || rest.starts_with(": Traceback (most")
@@ -148,10 +151,11 @@ fn own_space(text: &str) -> Option<&str> {
 /// `rank` there are two, and the inner one is the global rank.
 #[inline(always)]
 fn rank_tag<'a>(text: &'a str, writer: &mut Writer) -> Option<&'a str> {
-    let one_tag = |text: &'a str| {
+    #[inline(always)]
+    fn one_tag(text: &str) -> Option<(u32, &str)> {
         let (rank, rest) = leading_number(text.strip_prefix("[rank")?)?;
         Some((rank, rest.strip_prefix("]:")?))
-    };
+    }
     let outer = one_tag(text)?;
     let (rank, rest) = one_tag(own_space(outer.1).unwrap_or(outer.1)).unwrap_or(outer);
     writer.rank = Some(rank);

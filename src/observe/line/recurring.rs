@@ -2,8 +2,8 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::HashMap;
-use foldhash::quality::FixedState;
+use foldhash::fast::FixedState;
+use nohash_hasher::{IntMap, IsEnabled};
 
 const MOST_LINES: usize = 4096;
 const MOST_BYTES: usize = 400;
@@ -15,9 +15,11 @@ pub struct TextId(usize);
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct TextHash(u64);
 
+impl IsEnabled for TextHash {}
+
 #[derive(Clone, Default)]
 pub struct Recurring {
-    ids: HashMap<TextHash, TextId>,
+    ids: IntMap<TextHash, TextId>,
     issued: usize,
 }
 

@@ -1,5 +1,6 @@
 //! What the parsers report. They say what was printed; the judge says what it means.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ use crate::observe::line::Line;
 #[derive(Clone, Debug)]
 pub enum Event {
     Failure(Box<Sighting>),
-    Fact(Box<Fact>),
+    Fact(Mention),
     Collective(Box<Collective>),
     Snapshot(Box<Snapshot>),
     /// The launcher is killing this process, or, with no pid, all of them.
@@ -35,6 +36,14 @@ pub enum Event {
     /// Its line comes as chatter too.
     Checkpoint(Box<Checkpoint>),
     Chatter(Chatter),
+}
+
+/// A fact, where it was said and by whom. Lines that say the same share it.
+#[derive(Clone, Debug)]
+pub struct Mention {
+    pub fact: Arc<Fact>,
+    pub at: Place,
+    pub host: Option<Arc<str>>,
 }
 
 /// A line that tells of a checkpoint.
@@ -179,10 +188,15 @@ impl Link {
         }
     }
 
-    pub fn message(&self) -> String {
-        format!("{}\n{}", self.headline, self.details)
-            .trim()
-            .to_owned()
+    pub fn message(&self) -> Cow<'_, str> {
+        match self.details.is_empty() {
+            true => self.headline.trim().into(),
+            false => [&self.headline, "\n", &self.details]
+                .concat()
+                .trim()
+                .to_owned()
+                .into(),
+        }
     }
 }
 

@@ -92,7 +92,7 @@ pub struct Context {
     pub events: Vec<Event>,
     pub reached: Reached,
     /// The facts that recent lines gave. `None` where no short cut is taken.
-    pub facts: Option<Familiar<Vec<Fact>>>,
+    pub facts: Option<Familiar<Vec<Arc<Fact>>>>,
     /// The same for lines that may tell of a checkpoint.
     pub checkpoints: Option<Familiar<Option<Wording>>>,
     pub python_lines: Readings<KnownLine>,

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use super::event::{Event, RankBasis, Sighting};
+use super::event::{Event, Mention, RankBasis, Sighting};
 use super::facts;
 use super::formats::formats;
 use super::grammar::{Context, Grammar, Opened};
 use crate::literals::Literals;
-use crate::model::{Fact, Fate};
+use crate::model::Fate;
 use crate::observe::line::{Level, Line, Semblance, blurred, find_time};
 use crate::observe::words::WORDS;
 use crate::pattern::Found;
@@ -88,16 +88,17 @@ impl Triggers {
     }
 
     pub(super) fn open(&self, line: &Line, context: &mut Context) -> Opened {
-        let mut takers = Vec::new();
-        self.texts.find_all(line.text.as_bytes(), |index| {
-            takers.push(self.takers[index])
+        let (mut takers, mut first) = (Vec::new(), usize::MAX);
+        self.texts.find_all(line.text.as_bytes(), |index, start| {
+            takers.push(self.takers[index]);
+            first = first.min(start);
         });
         takers.sort_unstable();
         takers.dedup();
         for taker in takers {
             let opened = match taker {
                 Taker::Fact(index) => {
-                    self.read_facts(index, line, context);
+                    Self::read_facts(index, line, first, context);
                     Opened::No
                 }
                 Taker::Grammar(index) => self.formats[index].opener.open(line, context),
@@ -112,24 +113,20 @@ impl Triggers {
         Opened::No
     }
 
-    fn read_facts(&self, index: usize, line: &Line, context: &mut Context) {
-        let text = line.text.as_bytes();
-        let semblance = Semblance::of(text, self.texts.find(text)).map(|it| it.and(index));
-        let known = context.facts.as_mut().zip(semblance);
-        let recalled = known
-            .as_ref()
-            .and_then(|(known, it)| known.recall(*it).cloned());
-        let found = recalled.unwrap_or_else(|| {
+    fn read_facts(index: usize, line: &Line, first_trigger: usize, context: &mut Context) {
+        let read = || {
             let mut found = Vec::new();
-            facts::read(index, line.text, line.at, |fact| found.push(fact));
-            if let Some((known, semblance)) = known {
-                known.remember(semblance, found.clone());
-            }
+            facts::read(index, line.text, line.at, |fact| found.push(fact.into()));
             found
-        });
-        context.events.extend(found.into_iter().map(|fact| {
-            let (at, host) = (line.at, line.writer.host.map(Arc::from));
-            Event::Fact(Box::new(Fact { at, host, ..fact }))
+        };
+        let semblance = Semblance::of(line.text.as_bytes(), Some(first_trigger));
+        let found = match context.facts.as_mut().zip(semblance) {
+            Some((known, semblance)) => &*known.recall_or(semblance.and(index), read),
+            None => &read(),
+        };
+        context.events.extend(found.iter().map(|fact| {
+            let (fact, at, host) = (fact.clone(), line.at, line.writer.host.map(Arc::from));
+            Event::Fact(Mention { fact, at, host })
         }));
     }
 

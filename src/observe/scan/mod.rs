@@ -7,6 +7,8 @@ mod parallel;
 mod prefilter;
 mod reader;
 mod rehearsal;
+#[cfg(test)]
+mod rehearsal_tests;
 mod scanner;
 mod shortcuts;
 mod sieve;

@@ -65,21 +65,22 @@ impl<'a, L: Listener> Reader<'a, L> {
     }
 
     /// Reads from a span's start until the rehearsal is in step with the scanner, and takes the rest of that.
+    /// Returns how many bytes that was.
     pub fn read_rehearsed(
         &mut self,
         start: u64,
         line: u64,
         mut rehearsal: Rehearsal,
-    ) -> io::Result<()> {
+    ) -> io::Result<u64> {
         self.approach(start, line)?;
         while let Some(offset) = rehearsal.next_cue() {
             self.read_to(offset)?;
             if rehearsal.pass_cue(self.scanner) {
                 self.hot_bytes += rehearsal.hand_over(self.scanner);
-                break;
+                return Ok(self.scanner.end() - offset);
             }
         }
-        Ok(())
+        Ok(0)
     }
 
     /// `line` is the one that the text ends in.

@@ -20,7 +20,7 @@ use crate::source::Text;
 /// Where no block is open, the first cue is met, so it comes soon.
 const FIRST_STRIDE: usize = 4 << 10;
 /// To bound memory, a span of very short lines is rehearsed only in part.
-const MOST_EVENTS: usize = 1 << 16;
+const MOST_EVENTS: usize = 1 << 15;
 
 /// What a rehearsal needs to know of the text before it.
 pub struct Script {

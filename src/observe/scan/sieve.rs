@@ -1,10 +1,10 @@
 //! Finds the pieces that hold a trigger without searching them, where the log prints the same lines
 //! again and again with other digits. It must not know what any trigger starts.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
-use foldhash::HashMap;
 use foldhash::quality::FixedState;
+use nohash_hasher::IntMap;
 
 use super::blur::Blur;
 use super::prefilter::{LARGEST_WINDOW, Prefilter, window};
@@ -25,9 +25,9 @@ pub struct Sieve {
 
 struct Memory {
     /// By the hash of a blurred piece: where the word of the first trigger could start, with some digits.
-    suspicions: HashMap<u64, Option<u32>>,
+    suspicions: IntMap<u64, Option<u32>>,
     /// By that hash and the true text from that word on.
-    hits: HashMap<u64, Option<(u32, Option<Semblance>)>>,
+    hits: IntMap<u64, Option<(u32, Option<Semblance>)>>,
     weighs_any_digit: bool,
     credit: isize,
 }
@@ -36,8 +36,8 @@ impl Sieve {
     /// `None` if the processor doesn't allow it.
     pub fn new(weighs_any_digit: bool) -> Option<Self> {
         let memory = Memory {
-            suspicions: HashMap::default(),
-            hits: HashMap::default(),
+            suspicions: IntMap::default(),
+            hits: IntMap::default(),
             weighs_any_digit,
             credit: CREDIT,
         };
@@ -145,13 +145,78 @@ impl Memory {
 
 #[inline(always)]
 fn hash(seed: u64, bytes: &[u8]) -> u64 {
-    FixedState::with_seed(seed).hash_one(bytes)
+    let mut hasher = FixedState::with_seed(seed).build_hasher();
+    hasher.write(bytes);
+    hasher.finish()
 }
 
-fn remember<T: Copy>(known: &mut HashMap<u64, T>, key: u64, value: T) -> T {
+fn remember<T: Copy>(known: &mut IntMap<u64, T>, key: u64, value: T) -> T {
     if known.len() == MOST_KEYS {
         known.clear();
     }
     known.insert(key, value);
     value
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::prefilter::{Scratch, SharedPrefilter};
+    use super::super::{count_lines, first_break};
+    use super::*;
+    use crate::testing::{engine, seeded};
+
+    fn prefilter() -> std::sync::Arc<Prefilter> {
+        SharedPrefilter::new(engine().knowledge.triggers.texts().into()).current()
+    }
+
+    #[test]
+    fn lines_that_never_recur_are_soon_searched_instead() {
+        let Some(mut sieve) = Sieve::new(false) else {
+            return assert!(!super::super::census::has_avx2());
+        };
+        let (prefilter, mut words) = (prefilter(), 0..);
+        let mut sifted_share = |line: &mut dyn FnMut() -> String| {
+            let blocks = (0..200).map(|_| (0..1000).map(|_| line()).collect::<String>());
+            let sifted = blocks.filter(|block| {
+                let pays = sieve.pays(block.len());
+                pays && sieve.sift(block.as_bytes(), &prefilter, |_, _, _| {}) == 1000
+            });
+            sifted.count()
+        };
+        assert_eq!(
+            sifted_share(&mut || format!("read {:07}\n", words.next().unwrap())),
+            200
+        );
+        let spelt = |number: u32| {
+            number
+                .to_string()
+                .bytes()
+                .map(|digit| char::from(digit + 49))
+                .collect::<String>()
+        };
+        assert!(sifted_share(&mut || format!("read {}\n", spelt(words.next().unwrap()))) < 20);
+    }
+
+    proptest! {
+        #![proptest_config(seeded(60))]
+
+        #[test]
+        fn it_finds_what_a_search_finds(
+            pieces in prop::collection::vec("(at [0-2]{2} )?(x|cu[0-2]2|\\[[01]x|python[23]\\.[01]|Err\x1b\\[[0-3]mor: |CUDA 1[45]|File &#3[89];|oss.?\u{a0}nan){0,2}[\n\n\r\x00]", 0..900),
+        ) {
+            let Some(mut sieve) = Sieve::new(false) else { return Ok(()) };
+            let (text, prefilter) = (pieces.concat().into_bytes(), prefilter());
+            let (mut searched, mut sifted, mut next) = (Vec::new(), Vec::new(), 0);
+            prefilter.search_all(&text, &mut Scratch::default(), |hit, lines| {
+                if hit >= next {
+                    searched.push((hit, lines));
+                    next = hit + first_break(&text[hit..]).unwrap();
+                }
+            });
+            let lines = sieve.sift(&text, &prefilter, |hit, lines, _| sifted.push((hit, lines)));
+            prop_assert_eq!((sifted, lines), (searched, count_lines(&text)));
+        }
+    }
 }

@@ -7,7 +7,7 @@ use crate::observe::line::{Level, Line};
 use crate::observe::parse::event::{Link, RankBasis, Sighting};
 use crate::observe::parse::grammar::{Block, Context, Grammar, Opened, Uptake};
 use crate::observe::words::WORDS;
-use crate::text::{hex, leading_number, locate, split_at_byte};
+use crate::text::{contains_any, hex, leading_number, locate, split_at_byte, split_at_last_text};
 
 /// A message has no terminator. CUDA's and NCCL's take fewer lines than this.
 const MESSAGE_LINES: u32 = 8;
@@ -45,7 +45,7 @@ fn open(line: &Line, context: &mut Context) -> Opened {
 
 fn terminate_header(text: &str) -> Option<&str> {
     let header = &text[locate!(text, "terminat")?..];
-    (header.contains(" called") || header.contains("uncaught")).then_some(header)
+    contains_any(header, &[" called", "uncaught"]).then_some(header)
 }
 
 /// A stack with no `terminate` belongs to the logged message above it, if there is one.
@@ -93,10 +93,11 @@ impl CppError {
             return false;
         }
         // Other processes that abort at the same moment write their headers and labels in between.
-        let Some((before, what)) = text.rsplit_once("what():") else {
-            return terminate_header(text).is_some_and(|header| header.contains("after throwing"));
+        let Some((before, what)) = split_at_last_text(text, "what():") else {
+            return terminate_header(text)
+                .is_some_and(|header| contains_any(header, &["after throwing"]));
         };
-        let is_label = before.replace("what():", "").trim().is_empty();
+        let is_label = before.trim().is_empty() || before.replace("what():", "").trim().is_empty();
         if !is_label && terminate_header(before).is_none() {
             return false;
         }

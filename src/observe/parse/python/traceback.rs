@@ -283,20 +283,22 @@ impl Traceback {
         context: &mut Context,
         mut emit: impl FnMut(Sighting, &mut Context),
     ) {
-        let mut sighting = Sighting {
-            links: std::mem::take(&mut self.sighting.links),
-            ..self.sighting.clone()
-        };
         match std::mem::replace(&mut self.due, Due::Link(Relation::First)) {
             Due::Shreds(shreds) => {
+                self.sighting.links.clear();
                 for sighting in self.unravel(*shreds) {
                     emit(sighting, context);
                 }
                 return;
             }
-            Due::Message(mut message) => message.finish(sighting.last_link(), context),
+            Due::Message(mut message) => message.finish(self.sighting.last_link(), context),
             Due::Frames(_) | Due::Link(_) => {}
         }
+        let sighting = Sighting {
+            links: std::mem::take(&mut self.sighting.links),
+            ranks: self.sighting.ranks.take(),
+            ..self.sighting.clone()
+        };
         emit(self.complete(sighting), context);
     }
 
