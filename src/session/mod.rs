@@ -23,6 +23,8 @@ mod watch;
 pub use afar::answer as answer_from_afar;
 pub use against::Baseline;
 pub use engine::Engine;
+#[cfg(test)]
+pub use engine::{LogScanner, digest_of};
 pub use job::Session;
 pub use live::{Phase, Update, publish};
 pub use sweep::{Sweep, TableUpdate};

@@ -5,7 +5,7 @@ use crate::observe::parse::facts::read_all;
 fn value(log: &str, name: &str) -> Option<String> {
     let mut facts = Vec::new();
     for line in log.lines() {
-        read_all(line, Place::default(), None, |fact| facts.push(fact));
+        read_all(line, Place::default(), |fact| facts.push(fact));
     }
     let mut values = Values::default();
     add_values(&facts, "", &mut values);

@@ -3,7 +3,7 @@
 
 use std::hash::{BuildHasher, Hash, Hasher};
 
-use foldhash::quality::FixedState;
+use foldhash::fast::FixedState;
 use nohash_hasher::{IntMap, IsEnabled};
 
 use crate::simd;
@@ -22,13 +22,14 @@ impl IsEnabled for Semblance {}
 
 impl Semblance {
     /// Digits count from the word at `trigger` on: they may be a version, a status or a signal.
-    #[inline]
+    #[inline(always)]
     pub fn of(text: &[u8], trigger: Option<usize>) -> Option<Self> {
         if text.len() > LONGEST {
             return None;
         }
         let (blurred, exact) = text.split_at(trigger.map_or(text.len(), |at| word_start(text, at)));
-        let mut hasher = FixedState::with_seed(blurred.len() as u64).build_hasher();
+        let seed = (blurred.len() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mut hasher = FixedState::with_seed(seed).build_hasher();
         simd::cover(blurred, |chunk| hasher.write_u128(chunk.blurred()));
         if !exact.is_empty() {
             hasher.write(exact);

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use foldhash::HashMap;
+use nohash_hasher::IntMap;
 
 use super::acquaintances::Acquaintances;
 use super::chatter::{self, Chatter, Gist};
@@ -22,9 +22,9 @@ const PRELUDES: usize = 256;
 
 #[derive(Clone, Default)]
 pub struct Blocks {
-    open: HashMap<u64, Open>,
+    open: IntMap<u64, Open>,
     /// The ranked writer that each channel heard last: bare lines may continue its block.
-    last_ranked: HashMap<u64, u64>,
+    last_ranked: IntMap<u64, u64>,
     /// Events leave in the order in which their blocks began.
     queue: VecDeque<Slot>,
     released: u64,
