@@ -61,7 +61,7 @@ impl Session {
             stack_taker: StackTaker::default(),
             quiet_since: None,
         };
-        logs.into_iter().for_each(|log| session.add(log));
+        logs.into_iter().for_each(|log| _ = session.add(log));
         session
     }
 
@@ -79,9 +79,10 @@ impl Session {
         Ok(session)
     }
 
-    fn add(&mut self, log: Log) {
+    fn add(&mut self, log: Log) -> &mut LogReader {
         let number = self.engine.first_log + self.readers.len();
         self.readers.push(LogReader::new(log, number, &self.engine));
+        self.readers.last_mut().expect("one was just added")
     }
 
     pub fn bus(&self) -> Arc<Bus> {
@@ -122,12 +123,12 @@ impl Session {
             .flat_map(|(_, found)| found.try_iter())
             .collect();
         let mut has_changed = !found.is_empty();
-        found.into_iter().for_each(|log| self.add(log));
+        found.into_iter().for_each(|log| _ = self.add(log));
         has_changed |= self.add_live_stacks()?;
         has_changed |= self.scan_afar();
         let (is_alone, ending) = (self.readers.len() == 1, self.ending_bytes());
         let bus = &self.options.bus;
-        let mut streams = BTreeMap::<Option<String>, usize>::new();
+        let mut streams = BTreeMap::<Option<Arc<str>>, usize>::new();
         for reader in &mut self.readers[self.unfinished..] {
             let Some(before) = reader.scanned() else {
                 continue;
@@ -158,7 +159,7 @@ impl Session {
         if self.options.follow || self.unfinished == self.readers.len() {
             let named = self.dumps.find_named(&self.readers, &self.options);
             has_changed |= !named.is_empty();
-            named.into_iter().for_each(|log| self.add(log));
+            named.into_iter().for_each(|log| _ = self.add(log));
         }
         Ok(has_changed)
     }
@@ -181,9 +182,7 @@ impl Session {
         match self.stack_taker.step(&self.readers, &self.options) {
             Ok(Some(log)) => {
                 let log_ends = self.logs().map(|log| log.text.expected_len()).collect();
-                let mut reader = LogReader::new(log, self.readers.len(), &self.engine);
-                reader.dump = Some(Dump::Live { log_ends });
-                self.readers.push(reader);
+                self.add(log).dump = Some(Dump::Live { log_ends });
                 return Ok(true);
             }
             Ok(None) => {}
@@ -208,7 +207,7 @@ impl Session {
         if let Some((watch, found)) = &self.watch {
             watch.wind_up();
             match found.try_recv() {
-                Ok(log) => self.add(log),
+                Ok(log) => _ = self.add(log),
                 Err(mpsc::TryRecvError::Empty) => return false,
                 Err(mpsc::TryRecvError::Disconnected) => self.watch = None,
             }

@@ -18,7 +18,7 @@ pub struct LogReader {
     /// What its places have as `Place::log`.
     pub number: usize,
     /// The name of the other machine that it is on.
-    pub machine: Option<String>,
+    pub machine: Option<Arc<str>>,
     /// Until the log ends.
     scanner: Option<Box<LogScanner>>,
     /// Of all that has been scanned, once somebody has asked.
@@ -37,7 +37,7 @@ impl LogReader {
             machine: log
                 .origin
                 .machine()
-                .map(|(machine, _)| machine.name().to_owned()),
+                .map(|(machine, _)| machine.name().into()),
             log,
             number,
             scanner: Some(Box::new(engine.scanner(number))),

@@ -3,6 +3,7 @@
 mod blur;
 mod census;
 mod listener;
+mod outlook;
 mod parallel;
 mod prefilter;
 mod reader;

@@ -3,23 +3,20 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use super::listener::Audience;
+use super::outlook::Outlook;
 use super::prefilter::Prefilter;
 use super::reader::Reader;
-use super::rehearsal::{Script, Understudy};
+use super::rehearsal::Understudy;
 use super::scanner::Scanner;
 use super::survey::Surveyor;
 use super::turns::{Hand, Turns};
 use crate::source::{Text, lock};
 
-/// One thread's unit of work, and the spacing of the line index.
-const SPAN: u64 = 2 << 20;
-/// Shares of a span of which every line mattered. From the first on, threads wait long enough for their
-/// turns to rehearse. From the second on, a search for triggers would let the scanner skip next to nothing.
-const WORTH_REHEARSING: f64 = 0.1;
-const NOT_WORTH_SEARCHING: f64 = 0.7;
+/// One thread's usual unit of work, and the spacing of the line index.
+const SPAN: u64 = 1 << 20;
 /// The prefilter is tuned to this much text from each of a few places.
 const SAMPLE: u64 = 8 << 10;
 
@@ -36,13 +33,6 @@ struct Kit<'a> {
     surveyor: Surveyor<'a>,
     understudy: Understudy,
     buffer: Vec<u8>,
-}
-
-/// What the next spans are likely to need, by the last one that was read.
-#[derive(Clone, Default)]
-struct Outlook {
-    skips_search: bool,
-    script: Option<Arc<Script>>,
 }
 
 /// Scans `text` from where the scanner is up to `end`. Returns how many bytes were no longer there to read.
@@ -66,13 +56,13 @@ pub(super) fn scan_by_spans(
     if scanner.is_due_for_tuning(end) && end >= start + SAMPLE {
         scanner.tune(&sample(text, start..end)?, end);
     }
-    let is_long = end.saturating_sub(start) >= 2 * span;
+    let is_long = end.saturating_sub(start) >= 4 * span;
     let prefilter = is_long.then(|| scanner.prefilter()).flatten();
     let mut reader = Reader::new(text, scanner, end);
     match &prefilter {
         Some(prefilter) => {
-            let turns = Turns::new(start..end, reader.scanner.position().line, span);
-            reader = Crew::read(text, prefilter, turns, reader, threads)?;
+            let turns = Turns::new(start..end, reader.scanner.position().line);
+            reader = Crew::read(text, prefilter, turns, Outlook::new(span), reader, threads)?;
         }
         None => reader.read_all()?,
     }
@@ -96,6 +86,7 @@ impl<'a, L: Audience> Crew<'a, L> {
         text: &'a Text,
         prefilter: &Prefilter,
         turns: Turns,
+        outlook: Outlook,
         mut reader: Reader<'a, L>,
         threads: usize,
     ) -> io::Result<Reader<'a, L>> {
@@ -110,7 +101,7 @@ impl<'a, L: Audience> Crew<'a, L> {
             text,
             turns,
             reader: reader.into(),
-            outlook: Mutex::default(),
+            outlook: outlook.into(),
         };
         std::thread::scope(|scope| {
             let spawn = |kit| scope.spawn(|| crew.work(kit));
@@ -129,7 +120,8 @@ impl<'a, L: Audience> Crew<'a, L> {
     }
 
     fn work(&self, mut kit: Kit) -> io::Result<()> {
-        while let Some(hand) = self.turns.deal() {
+        let length = || lock(&self.outlook).span();
+        while let Some(hand) = self.turns.deal(length()) {
             self.play(hand, &mut kit)?;
         }
         Ok(())
@@ -138,14 +130,14 @@ impl<'a, L: Audience> Crew<'a, L> {
     /// Does nothing if another thread has given up.
     fn play(&self, hand: Hand, kit: &mut Kit) -> io::Result<()> {
         let (text, span) = (self.text, hand.span.clone());
-        let is_searched = !lock(&self.outlook).skips_search;
+        let is_searched = lock(&self.outlook).is_worth_searching();
         let survey = kit
             .surveyor
             .survey(span.clone(), is_searched, &mut kit.buffer)?;
         let Some(line) = hand.count(survey.lines) else {
             return Ok(());
         };
-        let script = lock(&self.outlook).script.clone();
+        let script = lock(&self.outlook).script();
         let rehearsal = match script {
             Some(script) => kit
                 .understudy
@@ -157,18 +149,16 @@ impl<'a, L: Audience> Crew<'a, L> {
         }
         let mut reader = lock(&self.reader);
         text.index_line(span.start, line);
+        let mut read_twice = 0;
         if let Some(rehearsal) = rehearsal {
-            reader.read_rehearsed(span.start, line, rehearsal)?;
+            let spared = reader.read_rehearsed(span.start, line, rehearsal)?;
+            read_twice = reader.scanner.end().saturating_sub(span.start + spared);
         }
         reader.read_surveyed(span.clone(), line, survey)?;
         reader.report(span.start);
         let hot_share =
             std::mem::take(&mut reader.hot_bytes) as f64 / (span.end - span.start) as f64;
-        let script = (hot_share >= WORTH_REHEARSING).then(|| Script::after(reader.scanner));
-        *lock(&self.outlook) = Outlook {
-            skips_search: hot_share >= NOT_WORTH_SEARCHING,
-            script: script.flatten().map(Arc::new),
-        };
+        lock(&self.outlook).update(hot_share, read_twice, reader.scanner);
         drop(reader);
         hand.pass_on();
         Ok(())

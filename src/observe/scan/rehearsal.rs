@@ -144,7 +144,7 @@ fn read_stage(scanner: &mut Scanner<Transcript>, bytes: &[u8]) -> Stage {
     scanner.note_unseen(limits::FACTS);
     scanner.push(bytes);
     let events = &mut scanner.listener_mut().events;
-    let room = Vec::with_capacity(events.len() + events.len() / 4);
+    let room = Vec::with_capacity(events.len() + events.len() / 8);
     Stage {
         events: std::mem::replace(events, room),
         end: scanner.end(),

@@ -9,7 +9,6 @@ use crate::source::lock;
 
 pub struct Turns {
     end: u64,
-    span: u64,
     state: Mutex<State>,
     has_changed: Condvar,
 }
@@ -36,7 +35,7 @@ pub struct Hand<'a> {
 
 impl Turns {
     /// `line` is the one that the range starts in.
-    pub fn new(range: Range<u64>, line: u64, span: u64) -> Self {
+    pub fn new(range: Range<u64>, line: u64) -> Self {
         let state = State {
             undealt: range.start,
             uncounted: range.start,
@@ -48,15 +47,14 @@ impl Turns {
         };
         Self {
             end: range.end,
-            span,
             state: state.into(),
             has_changed: Condvar::new(),
         }
     }
 
-    pub fn deal(&self) -> Option<Hand<'_>> {
+    pub fn deal(&self, length: u64) -> Option<Hand<'_>> {
         let mut state = lock(&self.state);
-        let span = state.undealt..self.end.min(state.undealt + self.span);
+        let span = state.undealt..self.end.min(state.undealt + length);
         state.undealt = span.end;
         (!span.is_empty() && !state.is_abandoned).then(|| Hand { turns: self, span })
     }
@@ -125,9 +123,9 @@ mod tests {
 
     #[test]
     fn spans_have_their_turns_in_order_and_know_their_lines() {
-        let (turns, seen) = (Turns::new(5..1000, 1, 10), Mutex::new(Vec::new()));
+        let (turns, seen) = (Turns::new(5..1000, 1), Mutex::new(Vec::new()));
         let work = || {
-            while let Some(hand) = turns.deal() {
+            while let Some(hand) = turns.deal(10) {
                 let line = hand.count(3).unwrap();
                 hand.wait().unwrap();
                 lock(&seen).push((hand.span.start, line));
@@ -141,13 +139,13 @@ mod tests {
 
     #[test]
     fn nobody_waits_for_a_thread_that_gave_up() {
-        let turns = Turns::new(0..100, 1, 10);
-        let (first, second) = (turns.deal().unwrap(), turns.deal().unwrap());
+        let turns = Turns::new(0..100, 1);
+        let (first, second) = (turns.deal(10).unwrap(), turns.deal(10).unwrap());
         std::thread::scope(|scope| {
             let waiter = scope.spawn(|| (second.count(1), second.wait()));
             drop(first);
             assert_eq!(waiter.join().unwrap(), (None, None));
         });
-        assert!(turns.deal().is_none());
+        assert!(turns.deal(10).is_none());
     }
 }
