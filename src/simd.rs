@@ -136,6 +136,23 @@ mod tests {
     use super::*;
 
     #[test]
+    fn covering_chunks_tell_apart_all_but_digits() {
+        let blurred = |text: &[u8]| {
+            let mut chunks = Vec::new();
+            cover(text, |chunk| chunks.push(chunk.blurred()));
+            chunks
+        };
+        for (length, at) in (1..50).flat_map(|length| (0..length).map(move |at| (length, at))) {
+            let zeros = vec![b'0'; length];
+            for byte in 0..=255u8 {
+                let mut text = zeros.clone();
+                text[at] = byte;
+                assert_eq!(blurred(&text) == blurred(&zeros), byte.is_ascii_digit());
+            }
+        }
+    }
+
+    #[test]
     fn searches_agree_with_plain_ones_at_every_length_and_offset() {
         for (length, at) in (0..70).flat_map(|length| (0..=length).map(move |at| (length, at))) {
             let mut text = b"a-c".repeat(24)[..length].to_vec();

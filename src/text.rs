@@ -200,6 +200,13 @@ mod tests {
     }
 
     #[test]
+    fn the_last_separator_is_found_even_where_two_overlap() {
+        for text in ["", "a", "a::b", "a::b::c", "a:::b", "é::", "::é:"] {
+            assert_eq!(split_at_last_text(text, "::"), text.rsplit_once("::"));
+        }
+    }
+
+    #[test]
     fn shortening_keeps_both_ends() {
         assert_eq!(shorten_middle("ααααααααωωωω", 7), "αααα…ωω");
     }

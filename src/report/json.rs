@@ -415,3 +415,17 @@ fn stack(stack: &model::Stack) -> Stack<'_> {
         frames: frames.collect(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::for_a_terminal;
+
+    #[test]
+    fn what_would_steer_a_terminal_is_escaped_and_other_text_stays() {
+        assert_eq!(for_a_terminal("\"█ é\"".into()), "\"█ é\"\n");
+        assert_eq!(
+            for_a_terminal("\"\u{9b}2J é\u{7f}\u{202e} █\"".into()),
+            "\"\\u009b2J é\\u007f\\u202e █\"\n"
+        );
+    }
+}

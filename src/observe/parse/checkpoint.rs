@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::event::{Checkpoint, Event};
-use super::grammar::{Context, Grammar, Opened};
+use super::grammar::{Context, Grammar, Opened, Wording};
 use crate::observe::line::{Level, Line, Semblance, Spot, read_progress};
 use crate::text::{contains_any, regex, shorten_middle};
 
@@ -36,15 +36,6 @@ pub fn grammar() -> Grammar {
         triggers: &TRIGGERS,
         opener: &open,
     }
-}
-
-/// What holds for every line that differs from one about a checkpoint only in its digits.
-#[derive(Clone, Copy)]
-pub struct Wording {
-    name: Option<Spot>,
-    step: Option<Spot>,
-    names_an_epoch: bool,
-    is_done: bool,
 }
 
 fn open(line: &Line, context: &mut Context) -> Opened {

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::checkpoint::Wording;
 use super::event::{Event, Link, Sighting};
 use crate::limits::{self, Limit, Reached};
 use crate::model::{Fact, Frame, Stack};
-use crate::observe::line::{Familiar, Line, Readings};
+use crate::observe::line::{Familiar, Line, Readings, Spot};
 
 pub struct Grammar {
     /// The parser is offered only lines that hold one of these.
@@ -84,6 +83,15 @@ pub enum KnownLine {
     Frame(Frame),
     /// Source or markers, trimmed, and their indentation.
     Source(Arc<str>, usize),
+}
+
+/// What holds for every line that differs from one about a checkpoint only in its digits.
+#[derive(Clone, Copy)]
+pub struct Wording {
+    pub name: Option<Spot>,
+    pub step: Option<Spot>,
+    pub names_an_epoch: bool,
+    pub is_done: bool,
 }
 
 /// What all of one log's parsers share.

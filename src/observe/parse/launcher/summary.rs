@@ -150,3 +150,26 @@ impl Block for Summary {
         context.events.append(&mut self.events);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::engine;
+
+    #[test]
+    fn a_summary_ends_at_its_closing_rule_and_no_sooner() {
+        let entry = "[0]:\n  rank      : 1 (local_rank: 1)\n  exitcode  : 1 (pid: 41)\n  traceback : To enable traceback see: errors.html\n";
+        let mut scanner = engine().scanner(0);
+        for (text, is_open) in [
+            ("Failures:\n", true),
+            (entry, true),
+            ("--------\nRoot Cause (first observed failure):\n", true),
+            // Another node's summary begins.
+            ("========\n", true),
+            (entry, true),
+            ("========\n", false),
+        ] {
+            scanner.push(text.as_bytes());
+            assert_eq!(scanner.undecided_offset().is_some(), is_open, "{text}");
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Lets one scanner read a later part of the log, and another take over from there. It must not know
+//! when that is right.
+
+use std::sync::Arc;
+
+use super::{Scanner, note_crash};
+use crate::model::Place;
+use crate::observe::line::Labels;
+use crate::observe::parse::{Bearings, Event};
+use crate::observe::scan::listener::Listener;
+use crate::observe::scan::shortcuts::Shortcuts;
+
+impl<L: Listener> Scanner<L> {
+    /// One that has no block open, and is to `jump` before it reads.
+    pub fn afresh<M>(&self, listener: M) -> Scanner<M> {
+        Scanner {
+            prefilter: self.prefilter.clone(),
+            shortcuts: Shortcuts::default(),
+            weighs_any_digit: self.weighs_any_digit,
+            tuned_at: self.tuned_at,
+            parser: self.parser.afresh(),
+            listener,
+            buffer: Arc::default(),
+            start: 0,
+            at: self.at,
+            dropped: 0,
+            has_cut: false,
+            known_head: None,
+            crash_offsets: Vec::new(),
+        }
+    }
+
+    pub fn listener(&self) -> &L {
+        &self.listener
+    }
+
+    pub fn listener_mut(&mut self) -> &mut L {
+        &mut self.listener
+    }
+
+    pub fn labels(&self) -> &Labels {
+        self.parser.labels()
+    }
+
+    /// Forgets all of the text so far but its short cuts. It is to `jump` before it reads.
+    pub fn restart(&mut self, labels: &Labels) {
+        self.parser.restart(labels);
+        self.shortcuts.note_labels(labels.learnt());
+        self.has_cut = false;
+        self.crash_offsets.clear();
+    }
+
+    pub fn note_unseen(&mut self, facts: usize) {
+        self.shortcuts.note_unseen(facts);
+    }
+
+    pub fn is_in_block(&self) -> bool {
+        self.parser.is_busy()
+    }
+
+    pub fn has_reached_a_limit(&self) -> bool {
+        !self.parser.reached().is_empty()
+    }
+
+    pub fn bearings(&self) -> (Place, Bearings) {
+        (self.at, self.parser.bearings())
+    }
+
+    /// Passes on what another scanner found.
+    pub fn relay(&mut self, events: impl Iterator<Item = Event>) {
+        let mut facts = 0;
+        for event in events {
+            facts += usize::from(matches!(event, Event::Fact(_)));
+            note_crash(&event, &mut self.crash_offsets);
+            self.listener.accept(event);
+        }
+        self.note_unseen(facts);
+    }
+
+    /// Goes on from where that scanner stopped. That one is to `restart`.
+    pub fn take_over<M>(&mut self, ahead: &mut Scanner<M>) {
+        self.parser.take_over(&mut ahead.parser);
+        self.shortcuts.note_labels(self.parser.labels().learnt());
+        (self.buffer, self.start, self.at) =
+            (std::mem::take(&mut ahead.buffer), ahead.start, ahead.at);
+        (self.dropped, self.has_cut) = (ahead.dropped, self.has_cut || ahead.has_cut);
+    }
+}
