@@ -35,6 +35,21 @@ struct Queue {
 }
 
 impl Queue {
+    /// Chunks are all of one capacity, so that each takes the place of one that was freed.
+    fn push(&mut self, mut bytes: &[u8]) {
+        self.bytes += bytes.len();
+        while !bytes.is_empty() {
+            match self.chunks.back_mut().filter(|last| last.len() < CHUNK) {
+                Some(last) => {
+                    let (fitting, rest) = bytes.split_at(bytes.len().min(CHUNK - last.len()));
+                    last.extend_from_slice(fitting);
+                    bytes = rest;
+                }
+                None => self.chunks.push_back(Vec::with_capacity(CHUNK)),
+            }
+        }
+    }
+
     fn pop(&mut self) -> Option<Vec<u8>> {
         let chunk = self.chunks.pop_front()?;
         self.bytes -= chunk.len();
@@ -77,11 +92,7 @@ impl Backlog {
         if self.bus.is_stopped() {
             return;
         }
-        queue.bytes += bytes.len();
-        match queue.chunks.back_mut() {
-            Some(last) if last.len() + bytes.len() <= CHUNK => last.extend_from_slice(bytes),
-            _ => queue.chunks.extend(bytes.chunks(CHUNK).map(Vec::from)),
-        }
+        queue.push(bytes);
         self.has_changed.notify_all();
     }
 
@@ -111,6 +122,20 @@ impl Backlog {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn writes_of_any_size_fill_whole_chunks_in_order() {
+        let bytes: Vec<_> = (0..3 * CHUNK + 5)
+            .map(|index| (index % 251) as u8)
+            .collect();
+        let mut queue = Queue::default();
+        let (small, large) = bytes.split_at(CHUNK + 9);
+        small.chunks(70_001).for_each(|part| queue.push(part));
+        queue.push(large);
+        let sizes = queue.chunks.iter().map(|it| (it.len(), it.capacity()));
+        assert!(sizes.eq([CHUNK, CHUNK, CHUNK, 5].map(|length| (length, CHUNK))));
+        assert!(queue.chunks.iter().flatten().eq(&bytes));
+    }
 
     #[test]
     fn a_scan_that_stands_still_costs_the_oldest_bytes_and_not_the_job() {
