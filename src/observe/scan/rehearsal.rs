@@ -21,6 +21,8 @@ use crate::source::Text;
 const FIRST_STRIDE: usize = 4 << 10;
 /// To bound memory, a span of very short lines is rehearsed only in part.
 const MOST_EVENTS: usize = 1 << 15;
+/// A failure holds as much memory as this many other events.
+const WEIGHT_OF_A_FAILURE: usize = 12;
 
 /// What a rehearsal needs to know of the text before it.
 pub struct Script {
@@ -51,6 +53,16 @@ struct Transcript {
     events: Vec<Event>,
     watched_shapes: HashSet<u64>,
     is_watching: bool,
+}
+
+impl Stage {
+    fn weight(&self) -> usize {
+        let weight = |event: &Event| match event {
+            Event::Failure(_) => WEIGHT_OF_A_FAILURE,
+            _ => 1,
+        };
+        self.events.iter().map(weight).sum()
+    }
 }
 
 impl Transcript {
@@ -131,7 +143,7 @@ impl Understudy {
                 break;
             }
             let stage = read_stage(scanner, &buffer[..wanted]);
-            (size, events) = ((2 * size).min(STRIDE), events + stage.events.len());
+            (size, events) = ((2 * size).min(STRIDE), events + stage.weight());
             stages.push_back(stage);
         }
         Ok(Some(Rehearsal { scanner, stages }))
