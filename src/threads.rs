@@ -6,11 +6,24 @@ const LEAST_SHARE: usize = 8;
 /// The same as `items.into_iter().map(work).collect()`.
 pub fn map<T: Send, R: Send>(
     threads: usize,
-    mut items: Vec<T>,
+    items: Vec<T>,
     work: impl Fn(T) -> R + Sync,
 ) -> Vec<R> {
+    map_with(threads, items, |(), item| work(item))
+}
+
+/// The same where each thread keeps a `Memory` from item to item.
+pub fn map_with<Memory: Default, T: Send, R: Send>(
+    threads: usize,
+    mut items: Vec<T>,
+    work: impl Fn(&mut Memory, T) -> R + Sync,
+) -> Vec<R> {
     let share = items.len().div_ceil(threads.max(1)).max(LEAST_SHARE);
-    let run = |items: Vec<T>| items.into_iter().map(&work).collect::<Vec<R>>();
+    let run = |items: Vec<T>| {
+        let mut memory = Memory::default();
+        let results = items.into_iter().map(|item| work(&mut memory, item));
+        results.collect::<Vec<R>>()
+    };
     std::thread::scope(|scope| {
         let mut others = Vec::new();
         while items.len() >= share + LEAST_SHARE {

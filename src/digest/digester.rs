@@ -21,7 +21,9 @@ use super::snapshots::Snapshots;
 use super::tally::Tally;
 use crate::limits::{self, Limit, Reached};
 use crate::model::{Fate, RankBasis, Role};
-use crate::observe::parse::{Chatter, Event, Gist, Mention, Prelude, Reading, Sighting};
+use crate::observe::parse::{
+    Chatter, Classifier, Event, Gist, Mention, Prelude, Reading, Sighting,
+};
 use crate::observe::scan::{Audience, Listener};
 use crate::rules::Rules;
 use crate::threads;
@@ -137,11 +139,11 @@ impl Audience for Digester {
         let recent = log.bursts.len().saturating_sub(RECENT_BURSTS);
         let bursts = log.bursts.iter_mut().enumerate();
         let telling = bursts.filter(|(position, burst)| *position >= recent || !burst.is_minor());
-        threads::map(self.threads, telling.collect(), |(_, burst)| {
+        threads::map_with(self.threads, telling.collect(), |classifier, (_, burst)| {
             let prelude = burst.errors.iter().find_map(|error| error.prelude.as_ref());
-            let lead = prelude.map(|text| Passage::read_without(text, &log.opening, is_dumped));
+            let lead = prelude.map(|text| Passage::read(text, &log.opening, classifier, is_dumped));
             burst.lead = lead.unwrap_or_default();
-            read_before_exits(burst, &log.opening);
+            read_before_exits(burst, &log.opening, classifier);
         });
         for burst in &mut log.bursts {
             for error in burst.errors.iter() {
@@ -166,7 +168,7 @@ impl Audience for Digester {
         }
         log.facts = self.facts.into_vec();
         log.snapshots = self.snapshots.to_vec();
-        log.tail = Passage::read_without(tail, &log.opening, is_dumped);
+        log.tail = Passage::read(tail, &log.opening, &mut Classifier::default(), is_dumped);
         log.milestones.last_memory = MemoryReading::last_in(tail);
         log.end = tail.end();
         log.reached.extend(reached);
@@ -334,7 +336,7 @@ impl Digester {
     }
 }
 
-fn read_before_exits(burst: &mut Burst, opening: &Opening) {
+fn read_before_exits(burst: &mut Burst, opening: &Opening, classifier: &mut Classifier) {
     let explains =
         |error: &Tally| error.looks_final() && error.exit.is_none() && error.role <= Role::Own;
     if !burst.errors.iter().any(explains) {
@@ -343,7 +345,7 @@ fn read_before_exits(burst: &mut Burst, opening: &Opening) {
             let before = error
                 .prelude
                 .as_ref()
-                .map(|text| Passage::read(text, opening));
+                .map(|text| Passage::read(text, opening, classifier, |_| false));
             error.before = before.map(Box::new);
         }
     }

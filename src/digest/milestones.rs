@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Place, Time};
 use crate::observe::line::{Quantity, read_measures};
 use crate::observe::parse::{Checkpoint, Prelude};
-use crate::text::contains_any;
 
 /// Of the checkpoints between two errors, the last may be unfinished, so the one before is kept too.
 const LATEST: usize = 2;
@@ -17,8 +16,6 @@ const LINES_OF_ONE_STEP: u64 = 8_000;
 const LINES_OF_ONE_SAVE: u64 = 8;
 /// The last lines of a text that are searched for memory.
 const LINES_FOR_MEMORY: usize = 256;
-/// Lines without one of these aren't read for it, since most logs have none.
-const MEMORY_STEMS: [&str; 7] = ["em", "EM", "rss", "RSS", "RAM", "ram", "lloc"];
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Milestones {
@@ -92,7 +89,7 @@ impl MemoryReading {
     pub fn last_in(text: &Prelude) -> Vec<Self> {
         let (mut readings, mut lines) = (Vec::new(), 0);
         text.find(|line| {
-            let may_tell = contains_any(line.body, &MEMORY_STEMS);
+            let may_tell = Quantity::Memory.may_be_named_in(line.body);
             let measures = may_tell
                 .then(|| read_measures(line.body))
                 .into_iter()

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::opening::Opening;
 use crate::model::{Place, Ranks, Time};
 use crate::observe::line::Line;
-use crate::observe::parse::{Chatter, Gist, Prelude, Reading, Tone, classify};
+use crate::observe::parse::{Chatter, Classifier, Gist, Prelude, Reading, Tone};
 use crate::text::shorten_middle;
 use crate::thresholds::{LAST_WORDS, ROUTINE_LINES};
 
@@ -60,13 +60,10 @@ struct Backward {
 }
 
 impl Passage {
-    pub fn read(text: &Prelude, opening: &Opening) -> Self {
-        Self::read_without(text, opening, |_| false)
-    }
-
-    pub fn read_without(
+    pub fn read(
         text: &Prelude,
         opening: &Opening,
+        classifier: &mut Classifier,
         is_left_out: impl Fn(Place) -> bool,
     ) -> Self {
         let mut backward = Backward {
@@ -75,7 +72,7 @@ impl Passage {
         };
         text.find(|line| {
             if !is_left_out(line.at) {
-                backward.note(line, opening);
+                backward.note(line, classifier.classify(line), opening);
             }
             (backward.passage.steps.len() >= backward.most_steps).then_some(())
         });
@@ -102,8 +99,7 @@ impl Passage {
 }
 
 impl Backward {
-    fn note(&mut self, line: &Line, opening: &Opening) {
-        let chatter = classify(line);
+    fn note(&mut self, line: &Line, chatter: Chatter, opening: &Opening) {
         let passage = &mut self.passage;
         passage.latest = passage.latest.or(line.time);
         if let Some(rank) = line.writer.rank {

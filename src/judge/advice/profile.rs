@@ -124,7 +124,10 @@ impl Trait {
 
 fn has_path(frame: &Frame, parts: &[String]) -> bool {
     let path = frame.file.as_ref().or(frame.module.as_ref());
-    path.is_some_and(|path| contains_any(&path.replace('\\', "/"), parts))
+    path.is_some_and(|path| match path.contains('\\') {
+        true => contains_any(&path.replace('\\', "/"), parts),
+        false => contains_any(path, parts),
+    })
 }
 
 /// The first of the table, unless something shows another.

@@ -55,6 +55,16 @@ impl Cleaner {
         if !in_block {
             self.unfinished.clear();
         }
+        let stands_alone = self.unfinished.is_empty() && !piece.before.0.ends_with(b"\r");
+        let mut bare = None;
+        if let Some(recurring) = self.recurring.as_ref().filter(|_| in_block && stands_alone)
+            && let Some(raw) = piece.undamaged
+        {
+            bare = Recurring::bare_candidate(raw, self.labels.learnt());
+            if let Some(id) = bare.and_then(|bare| recurring.recall_bare(bare)) {
+                return emit(&Line::bare(raw, &Writer::default(), piece, id));
+            }
+        }
         let (decoded, mended);
         let raw = match piece.undamaged {
             Some(raw) => raw,
@@ -67,7 +77,7 @@ impl Cleaner {
         self.labels.learn(raw);
         let mut writer = Writer::default();
         let text = self.labels.peel(raw, &mut writer);
-        if !self.unfinished.is_empty() || piece.before.0.ends_with(b"\r") {
+        if !stands_alone {
             return self.take_apart(raw, (writer, text), piece, emit);
         }
         let recurring = self.recurring.as_mut().filter(|_| in_block);
@@ -84,6 +94,13 @@ impl Cleaner {
         }
         let mut line = Line::new(text, raw, &writer, piece);
         line.id = id;
+        if let Some((recurring, bare)) = self.recurring.as_mut().zip(bare)
+            && line.body.len() == raw.len()
+            && (line.level, line.time) == (None, None)
+            && writer == Writer::default()
+        {
+            recurring.remember_bare(bare, id);
+        }
         emit(&line);
     }
 

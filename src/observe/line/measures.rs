@@ -67,6 +67,13 @@ impl Quantity {
             .find(fits)
             .map_or(Self::Other, |naming| naming.kind)
     }
+
+    /// Much quicker than reading the line's measures.
+    pub fn may_be_named_in(self, line: &str) -> bool {
+        let line = line.to_ascii_lowercase();
+        let mut namings = TABLE.quantity.iter();
+        namings.any(|naming| naming.kind == self && contains_any(&line, &naming.words))
+    }
 }
 
 pub fn read_measures(text: &str) -> Vec<Measure<'_>> {
@@ -229,6 +236,8 @@ mod tests {
     fn every_quantity_knows_its_sample() {
         for naming in &TABLE.quantity {
             assert_eq!(Quantity::of(&naming.sample), naming.kind);
+            assert!(naming.kind.may_be_named_in(&naming.sample.to_uppercase()));
+            assert!(!naming.kind.may_be_named_in("system parameters: 12"));
         }
         assert_eq!(Quantity::of("loss scale"), Quantity::Other);
     }

@@ -94,6 +94,27 @@ impl<'a> Line<'a> {
         }
     }
 
+    /// One that is known to have no prefix of any kind.
+    #[inline]
+    pub(super) fn bare(
+        text: &'a str,
+        writer: &'a Writer<'a>,
+        piece: &Piece<'a>,
+        id: Option<TextId>,
+    ) -> Self {
+        Self {
+            text,
+            body: text,
+            raw: text,
+            writer,
+            level: None,
+            time: None,
+            at: piece.at,
+            before: piece.before,
+            id,
+        }
+    }
+
     /// Whether a logger's prefix shows that a new record starts here.
     pub fn is_logged(&self) -> bool {
         self.body.len() < self.text.len()

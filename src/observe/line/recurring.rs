@@ -1,4 +1,4 @@
-//! Recognises the lines that every rank prints, so that each is cleaned and parsed once.
+//! Recognises the lines that every rank or every run prints, so that each is cleaned and parsed once.
 
 use std::hash::BuildHasher;
 
@@ -21,6 +21,8 @@ impl IsEnabled for TextHash {}
 pub struct Recurring {
     ids: IntMap<TextHash, TextId>,
     issued: usize,
+    /// Pieces that were one line with no prefix of any kind.
+    bare: IntMap<TextHash, Option<TextId>>,
 }
 
 impl Recurring {
@@ -29,6 +31,26 @@ impl Recurring {
     pub fn candidate(text: &str) -> Option<TextHash> {
         let may_recur = text.starts_with("  ") && text.len() <= MOST_BYTES;
         may_recur.then(|| TextHash(FixedState::default().hash_one(text.as_bytes())))
+    }
+
+    /// Most prefixes start with a bracket or a digit. What else is one depends on the labels.
+    #[inline]
+    pub fn bare_candidate(piece: &str, labels: u64) -> Option<TextHash> {
+        let is_prefixed = matches!(piece.as_bytes(), [b'[' | b'(' | b'0'..=b'9', ..]);
+        let may_recur = !is_prefixed && piece.len() <= MOST_BYTES;
+        may_recur.then(|| TextHash(FixedState::with_seed(labels).hash_one(piece.as_bytes())))
+    }
+
+    #[inline]
+    pub fn recall_bare(&self, piece: TextHash) -> Option<Option<TextId>> {
+        self.bare.get(&piece).copied()
+    }
+
+    pub fn remember_bare(&mut self, piece: TextHash, id: Option<TextId>) {
+        if self.bare.len() == MOST_LINES {
+            self.bare.clear();
+        }
+        self.bare.insert(piece, id);
     }
 
     #[inline]

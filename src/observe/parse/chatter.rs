@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Place, Progress, Time};
 use crate::observe::line::{
-    Figures, Level, Line, Semblance, announces_completion, find_figures, is_bar, is_talk,
+    Familiar, Figures, Level, Line, Semblance, announces_completion, find_figures, is_bar, is_talk,
 };
 use crate::observe::words::WORDS;
 use crate::simd::{self, Chunk};
@@ -93,6 +93,19 @@ pub enum Kind {
 
 pub fn classify(line: &Line) -> Chatter {
     Kind::of(line).chatter(line)
+}
+
+/// Does what `classify` does, sooner for lines like earlier ones.
+#[derive(Default)]
+pub struct Classifier(Familiar<Kind>);
+
+impl Classifier {
+    pub fn classify(&mut self, line: &Line) -> Chatter {
+        match Kind::semblance(line) {
+            Some(like) => self.0.recall_or(like, || Kind::of(line)).chatter(line),
+            None => classify(line),
+        }
+    }
 }
 
 impl Kind {
@@ -191,7 +204,31 @@ pub fn fingerprint(text: &str) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use super::fingerprint;
+    use super::*;
+    use crate::observe::line::Before;
+    use crate::testing::fixtures;
+
+    #[test]
+    fn a_classifier_reads_each_line_as_if_it_had_seen_no_other() {
+        let (mut classifier, mut lines) = (Classifier::default(), 0);
+        for (path, bytes) in fixtures() {
+            let shift = |byte: &u8| match byte {
+                b'0'..=b'8' => byte + 1,
+                _ => *byte,
+            };
+            let with_other_digits: Vec<_> = bytes.iter().map(shift).collect();
+            for text in [bytes, with_other_digits] {
+                Before(&text).find(Place::default(), |line| {
+                    let both = [classifier.classify(line), classify(line)];
+                    let [recalled, read] = both.map(|chatter| format!("{chatter:?}"));
+                    assert_eq!(recalled, read, "{}: {}", path.display(), line.text);
+                    lines += 1;
+                    None::<()>
+                });
+            }
+        }
+        assert!(lines > 5000, "{lines}");
+    }
 
     #[test]
     fn fingerprints_ignore_numbers_but_not_words() {

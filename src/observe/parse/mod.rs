@@ -31,7 +31,7 @@ use std::sync::Arc;
 use foldhash::quality::FixedState;
 
 use blocks::Blocks;
-pub use chatter::{Chatter, Gist, Reading, classify, fingerprint, line_shape};
+pub use chatter::{Chatter, Classifier, Gist, Reading, fingerprint, line_shape};
 pub use event::*;
 pub use prelude::Prelude;
 pub use signal::Status;

@@ -110,7 +110,7 @@ mod tests {
     use super::*;
     use crate::model::Place;
     use crate::observe::line::Before;
-    use crate::observe::parse::classify;
+    use crate::observe::parse::chatter::classify;
 
     #[test]
     fn structure_tells_a_complaint_from_a_metric_or_a_mention() {

@@ -181,7 +181,7 @@ pub fn semblance(
 
 /// The length of the bar that a message is glued onto. It is the last reading before that message.
 fn leading_bar(piece: &[u8]) -> Option<usize> {
-    let bar = memchr::memmem::find(piece, b"%|")?;
+    let bar = simd::find(piece, b"%|")?;
     let length = bar + memchr::memchr(b']', &piece[bar..])? + 1;
     (length < piece.len()).then_some(length)
 }
