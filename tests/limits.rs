@@ -32,7 +32,8 @@ fn with_log(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Sandbox {
 }
 
 fn report(sandbox: &Sandbox) -> Value {
-    let json = sandbox.stdout(&format!("{CAPPED} report --format json job"));
+    // The most threads that it takes unasked, whatever this machine has.
+    let json = sandbox.stdout(&format!("{CAPPED} report --threads 4 --format json job"));
     serde_json::from_str(&json).unwrap()
 }
 

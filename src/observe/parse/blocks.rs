@@ -88,6 +88,11 @@ impl Blocks {
         !self.open.is_empty()
     }
 
+    /// The open blocks, and all that waits behind them.
+    pub fn backlog(&self) -> usize {
+        self.queue.len()
+    }
+
     pub fn oldest_open(&self) -> Option<u64> {
         match self.queue.front()? {
             Slot::Open { offset, .. } => Some(*offset),

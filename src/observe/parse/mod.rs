@@ -101,6 +101,10 @@ impl Parser {
         self.blocks.is_any_open()
     }
 
+    pub fn backlog(&self) -> usize {
+        self.blocks.backlog()
+    }
+
     /// Where the oldest open block starts.
     pub fn oldest_open(&self) -> Option<u64> {
         self.blocks.oldest_open()

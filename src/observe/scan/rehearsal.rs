@@ -23,6 +23,8 @@ const FIRST_STRIDE: usize = 4 << 10;
 const MOST_EVENTS: usize = 1 << 15;
 /// A failure holds as much memory as this many other events.
 const WEIGHT_OF_A_FAILURE: usize = 12;
+/// Past this backlog, a rehearsal would hold a copy of every open block, and seldom fall into step.
+const LONGEST_BACKLOG: usize = 2000;
 
 /// What a rehearsal needs to know of the text before it.
 pub struct Script {
@@ -98,6 +100,9 @@ impl Listener for Transcript {
 
 impl Script {
     pub fn after(scanner: &Scanner<impl Audience>) -> Option<Self> {
+        if scanner.backlog() > LONGEST_BACKLOG {
+            return None;
+        }
         Some(Self {
             watched_shapes: scanner.listener().watched_shapes()?,
             labels: scanner.labels().clone(),
@@ -145,6 +150,9 @@ impl Understudy {
             let stage = read_stage(scanner, &buffer[..wanted]);
             (size, events) = ((2 * size).min(STRIDE), events + stage.weight());
             stages.push_back(stage);
+            if scanner.backlog() > LONGEST_BACKLOG {
+                break;
+            }
         }
         Ok(Some(Rehearsal { scanner, stages }))
     }

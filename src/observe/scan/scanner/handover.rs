@@ -58,6 +58,10 @@ impl<L: Listener> Scanner<L> {
         self.parser.is_busy()
     }
 
+    pub fn backlog(&self) -> usize {
+        self.parser.backlog()
+    }
+
     pub fn has_reached_a_limit(&self) -> bool {
         !self.parser.reached().is_empty()
     }
