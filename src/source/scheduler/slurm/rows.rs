@@ -1,6 +1,6 @@
 //! The rows that `sacct` and `squeue` print, and the jobs that they describe. It must not run any command.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::hostlist;
 
@@ -184,9 +184,15 @@ fn job_and_component(id: &str) -> (&str, u32) {
 /// The jobs by their ids. The controller knows the present better than the accounting, which lags.
 pub fn histories(accounted: Vec<Row>, queued: Vec<Row>) -> BTreeMap<String, History> {
     let mut jobs = BTreeMap::<String, History>::new();
+    let elements = queued.iter().filter(|row| row.get("JobID").contains('_'));
+    let raw_ids: BTreeSet<_> = elements.map(|row| row.get("JobIDRaw")).collect();
     for row in accounted {
         let id = row.get("JobID").to_owned();
         let (ids, component) = job_and_component(&id);
+        // If the accounting hears of an element's end before its start, it lists a nameless job for a while.
+        if raw_ids.contains(ids) {
+            continue;
+        }
         // The elements of an array that have not started share a row.
         for job in hostlist::expand(ids) {
             let mut row = row.clone();
@@ -260,4 +266,28 @@ pub fn name_failed_node(job: &mut Row, nodes: &[&str]) {
 /// Where Slurm has forgotten where the output went.
 pub fn add_script(job: &mut Row, script: &str) {
     job.set("Script", script);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rows(text: &str, fields: &[&'static str]) -> Vec<Row> {
+        parse(&text.replace('|', &SEPARATOR.to_string()), fields)
+    }
+
+    #[test]
+    fn an_element_that_the_accounting_knows_only_by_its_raw_id_is_no_other_job() {
+        let accounted = rows(
+            "1|lm|COMPLETED\n2_0|array|COMPLETED\n2|allocation|FAILED\n2.batch|batch|FAILED\n",
+            &["JobID", "JobName", "State"],
+        );
+        let queued = rows(
+            "3|2|0|array|COMPLETED\n2|2|1|array|FAILED\n",
+            &["JobID", "ArrayJobID", "ArrayTaskID", "Name", "State"],
+        );
+        let jobs = histories(accounted, queued.into_iter().map(from_queue).collect());
+        assert_eq!(Vec::from_iter(jobs.keys()), ["1", "2_0", "2_1"]);
+        assert_eq!(jobs["2_1"][&0][0].job.state(), "FAILED");
+    }
 }
