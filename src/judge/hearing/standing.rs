@@ -1,5 +1,7 @@
 //! How the job's last run stands: its ending, its outcome and its warnings.
 
+use std::collections::BTreeMap;
+
 use super::{Hearing, Witness};
 use crate::digest::Passage;
 use crate::judge::{advice, ending, warnings};
@@ -60,13 +62,14 @@ impl<'a> Hearing<'a> {
         facts: &[Fact],
     ) -> Vec<Warning> {
         // A crash's reports may fill the end of its log.
+        let mut lead_of_log = BTreeMap::new();
+        for &lead in leads {
+            if let Some(last) = lead.steps.last() {
+                lead_of_log.entry(last.at.log).or_insert(lead);
+            }
+        }
         let last_work = |witness: &Witness<'a>| {
-            let is_its = |lead: &&&Passage| {
-                lead.steps
-                    .last()
-                    .is_some_and(|last| last.at.log == witness.number)
-            };
-            let lead = leads.iter().find(is_its).copied();
+            let lead = lead_of_log.get(&witness.number).copied();
             lead.unwrap_or(&witness.testimony.log.tail)
         };
         let each = || {
