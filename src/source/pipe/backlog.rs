@@ -2,15 +2,19 @@
 //! and the spool from dropping what hasn't been scanned. It must not know what the bytes mean.
 
 use std::collections::VecDeque;
-use std::io;
+use std::io::{self, Read};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use super::PIPE_BYTES;
 use crate::limits::PIPE_BACKLOG_BYTES;
 use crate::source::bus::{Bus, lock};
 use crate::source::text::Text;
 
-const CHUNK: usize = 256 << 10;
+/// How much is taken, or skipped, at once.
+pub const CHUNK: usize = 256 << 10;
+/// A full backlog, and the one read that may come on top of it.
+const RING_BYTES: usize = PIPE_BACKLOG_BYTES + PIPE_BYTES;
 /// A writer that outruns the scan by the whole backlog is a `cat`, and is slowed to the scan's pace. But
 /// once the scan has stood still this long, the oldest bytes go instead.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -27,33 +31,20 @@ pub struct Backlog {
 
 #[derive(Default)]
 struct Queue {
-    chunks: VecDeque<Vec<u8>>,
-    bytes: usize,
+    /// One ring, since chunks that one thread makes and another frees cost twice their size.
+    bytes: VecDeque<u8>,
     end: Option<io::Result<()>>,
     /// How far the scan was when the queue was found full, and since when it has been there.
     standstill: Option<(u64, Instant)>,
 }
 
 impl Queue {
-    /// Chunks are all of one capacity, so that each takes the place of one that was freed.
-    fn push(&mut self, mut bytes: &[u8]) {
-        self.bytes += bytes.len();
-        while !bytes.is_empty() {
-            match self.chunks.back_mut().filter(|last| last.len() < CHUNK) {
-                Some(last) => {
-                    let (fitting, rest) = bytes.split_at(bytes.len().min(CHUNK - last.len()));
-                    last.extend_from_slice(fitting);
-                    bytes = rest;
-                }
-                None => self.chunks.push_back(Vec::with_capacity(CHUNK)),
-            }
+    fn push(&mut self, bytes: &[u8]) {
+        // A writer that runs ahead gets all the room at once, which doubling would overshoot.
+        if self.bytes.len() > PIPE_BYTES {
+            self.bytes.reserve_exact(RING_BYTES - self.bytes.len());
         }
-    }
-
-    fn pop(&mut self) -> Option<Vec<u8>> {
-        let chunk = self.chunks.pop_front()?;
-        self.bytes -= chunk.len();
-        Some(chunk)
+        self.bytes.extend(bytes);
     }
 
     fn has_stood_still(&mut self, scanned: u64) -> bool {
@@ -78,9 +69,9 @@ impl Backlog {
 
     pub fn add(&self, bytes: &[u8], may_lose: bool) {
         let mut queue = lock(&self.queue);
-        while queue.bytes > PIPE_BACKLOG_BYTES && !self.bus.is_stopped() {
+        while queue.bytes.len() > PIPE_BACKLOG_BYTES && !self.bus.is_stopped() {
             if may_lose && queue.has_stood_still(self.text.scanned()) {
-                queue.pop();
+                queue.bytes.drain(..CHUNK);
                 self.bus.loss(format!(
                     "a part of {} was skipped unread, so that its writer need not wait",
                     self.name
@@ -101,15 +92,15 @@ impl Backlog {
         self.has_changed.notify_all();
     }
 
-    /// Waits for the next bytes. `None` at the end.
-    pub fn take(&self) -> io::Result<Option<Vec<u8>>> {
-        let is_idle = |queue: &mut Queue| queue.chunks.is_empty() && queue.end.is_none();
+    /// Waits for the next bytes, and returns how many it has put in the buffer. 0 at the end.
+    pub fn take(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        let is_idle = |queue: &mut Queue| queue.bytes.is_empty() && queue.end.is_none();
         let waited = self.has_changed.wait_while(lock(&self.queue), is_idle);
         let mut queue = waited.unwrap_or_else(|poison| poison.into_inner());
         self.has_changed.notify_all();
-        match queue.pop() {
-            None => queue.end.take().unwrap_or(Ok(())).map(|()| None),
-            chunk => Ok(chunk),
+        match queue.bytes.read(buffer)? {
+            0 => queue.end.take().unwrap_or(Ok(())).map(|()| 0),
+            taken => Ok(taken),
         }
     }
 
@@ -124,17 +115,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn writes_of_any_size_fill_whole_chunks_in_order() {
-        let bytes: Vec<_> = (0..3 * CHUNK + 5)
-            .map(|index| (index % 251) as u8)
-            .collect();
-        let mut queue = Queue::default();
-        let (small, large) = bytes.split_at(CHUNK + 9);
-        small.chunks(70_001).for_each(|part| queue.push(part));
-        queue.push(large);
-        let sizes = queue.chunks.iter().map(|it| (it.len(), it.capacity()));
-        assert!(sizes.eq([CHUNK, CHUNK, CHUNK, 5].map(|length| (length, CHUNK))));
-        assert!(queue.chunks.iter().flatten().eq(&bytes));
+    fn bytes_keep_their_order_round_the_ring_which_stays_within_its_size() {
+        let backlog = Backlog::new("stdin", Arc::default(), Arc::default());
+        let mut buffer = vec![0; CHUNK];
+        let write: Vec<_> = (0..PIPE_BYTES - 7).map(|at| (at % 251) as u8).collect();
+        let mut taken = Vec::<u8>::new();
+        for _ in 0..40 {
+            backlog.add(&write, false);
+            while lock(&backlog.queue).bytes.len() > PIPE_BACKLOG_BYTES {
+                let length = backlog.take(&mut buffer).unwrap();
+                taken.extend(&buffer[..length]);
+            }
+        }
+        backlog.close(Ok(()));
+        while let length @ 1.. = backlog.take(&mut buffer).unwrap() {
+            taken.extend(&buffer[..length]);
+        }
+        assert!(taken == write.repeat(40));
+        assert_eq!(lock(&backlog.queue).bytes.capacity(), RING_BYTES);
     }
 
     #[test]
@@ -146,8 +144,10 @@ mod tests {
             backlog.add(&vec![number as u8; CHUNK], true);
         }
         backlog.close(Ok(()));
-        let taken = std::iter::from_fn(|| backlog.take().unwrap());
-        let kept: Vec<_> = taken.map(|chunk| usize::from(chunk[0])).collect();
+        let (mut buffer, mut kept) = (vec![0; CHUNK], Vec::new());
+        while backlog.take(&mut buffer).unwrap() > 0 {
+            kept.push(usize::from(buffer[0]));
+        }
         assert_eq!(kept, (chunks / 2 - 1..chunks).collect::<Vec<_>>());
         assert!(bus.is_partial() && bus.notices()[0].contains("skipped unread"));
     }

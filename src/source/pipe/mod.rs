@@ -57,8 +57,9 @@ impl Pipe {
         }
         let waiting = backlog.clone();
         let mut stream = Stream::running(options.bus.clone(), move || {
-            while let Some(bytes) = waiting.take()? {
-                spool.append(&bytes);
+            let mut buffer = vec![0; backlog::CHUNK];
+            while let length @ 1.. = waiting.take(&mut buffer)? {
+                spool.append(&buffer[..length]);
             }
             Ok(())
         });
