@@ -1,6 +1,7 @@
 //! Explains a hang: who is stuck, where, and who only waits. It holds the job's dumps against what its
 //! logs alone have shown, and must not know the dumps' formats.
 
+mod account;
 mod dumps;
 mod finding;
 mod groups;
